@@ -1,0 +1,286 @@
+//! Which keeper holds which attempt. It touches nothing itself: each keeper has a [`Tether`] for that.
+
+mod survey;
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    mem,
+    process::ExitStatus,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use muster_agent_core::{Input, Launch};
+use muster_docker::Image;
+use muster_keeper::{
+    layout::{Layout, Slot},
+    messages::{self, FromKeeper, Start, ToKeeper},
+    remains::{Records, Remains},
+};
+use muster_model::{
+    AssignmentId, RunSpec,
+    exit::{End, Exit},
+};
+use muster_protocol::link::Order;
+use tokio::sync::mpsc;
+
+use self::survey::Survey;
+use crate::{
+    disk::Disk,
+    shell::Events,
+    slots::{self, Site},
+    tether::{self, News, Orders, Tether},
+};
+
+const RETIRE_AFTER: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KeeperId(u64);
+
+/// What the core must hear of.
+pub type Inputs = VecDeque<Input>;
+
+pub struct Keepers {
+    site: Arc<Site>,
+    disk: Disk,
+    events: Events,
+    last_id: KeeperId,
+    keepers: BTreeMap<KeeperId, Keeper>,
+    /// Those that can take a task. The last is used first, so that the others grow old and retire.
+    idle: Vec<KeeperId>,
+    holders: HashMap<AssignmentId, KeeperId>,
+    survey: Survey,
+}
+
+struct Keeper {
+    slot: Slot,
+    /// `None` once it is retired or gone.
+    orders: Option<mpsc::UnboundedSender<Vec<u8>>>,
+    stage: Stage,
+    /// An earlier agent's keeper has that agent's build, name and environment, so it only finishes what it has.
+    takes_work: bool,
+    job: Option<Arc<RunSpec>>,
+    running: Option<AssignmentId>,
+    has_announced: bool,
+    results: BTreeSet<AssignmentId>,
+    /// They leave with the next order.
+    to_forget: Vec<AssignmentId>,
+    idle_since: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// An earlier agent's, which has not answered yet.
+    Sought,
+    Born,
+    Greeted,
+    /// Its slot stays until its results are forgotten.
+    Gone,
+    /// Its slot is evidence, and also stays until the server knows of the damage.
+    GoneDamaged,
+}
+
+impl Keeper {
+    fn order(&mut self, orders: &[ToKeeper]) {
+        let forget = (!self.to_forget.is_empty()).then(|| ToKeeper::Forget(mem::take(&mut self.to_forget)));
+        let mut bytes = Vec::with_capacity(256);
+        forget.iter().chain(orders).for_each(|order| messages::encode(order, &mut bytes));
+        if let Some(orders) = &self.orders {
+            // If the tether has ended, the news of that is on its way.
+            let _ = orders.send(bytes);
+        }
+    }
+}
+
+impl Keepers {
+    pub fn new(site: Site, events: Events) -> Self {
+        Self {
+            site: Arc::new(site),
+            disk: Disk::with_threads(16),
+            events,
+            last_id: KeeperId(0),
+            keepers: BTreeMap::new(),
+            idle: Vec::new(),
+            holders: HashMap::new(),
+            survey: Survey::default(),
+        }
+    }
+
+    fn add(&mut self, slot: Slot, stage: Stage) -> (Tether, Orders) {
+        self.last_id.0 += 1;
+        let (orders, received) = mpsc::unbounded_channel();
+        let keeper = Keeper {
+            slot: slot.clone(),
+            orders: Some(orders),
+            stage,
+            takes_work: stage == Stage::Born,
+            job: None,
+            running: None,
+            has_announced: false,
+            results: BTreeSet::new(),
+            to_forget: Vec::new(),
+            idle_since: Instant::now(),
+        };
+        self.keepers.insert(self.last_id, keeper);
+        let (site, disk, events) = (self.site.clone(), self.disk.clone(), self.events.clone());
+        (Tether { id: self.last_id, slot, site, disk, events }, received)
+    }
+
+    pub fn start(&mut self, Launch { order, run, output_limit, .. }: Launch, image: Option<Image>) {
+        let id = self.idle.pop().unwrap_or_else(|| {
+            let (tether, orders) = self.add(self.site.new_slot(), Stage::Born);
+            tokio::spawn(tether.start(orders));
+            self.last_id
+        });
+        let keeper = self.keepers.get_mut(&id).expect("a keeper leaves the idle list before it is removed");
+        self.holders.insert(order.id, id);
+        (keeper.running, keeper.has_announced) = (Some(order.id), false);
+        let Order { id, task, attempt, resources, gpus, seat, resumes, params } = order;
+        let start =
+            ToKeeper::Start(Start { id, task, attempt, resources, gpus, seat, resumes, params, output_limit, image });
+        match keeper.job.replace(run.clone()) {
+            Some(job) if Arc::ptr_eq(&job, &run) => keeper.order(&[start]),
+            _ => keeper.order(&[ToKeeper::Job(run), start]),
+        }
+    }
+
+    pub fn stop(&mut self, assignment: AssignmentId) {
+        if let Some(keeper) = self.holders.get(&assignment).and_then(|id| self.keepers.get_mut(id)) {
+            keeper.order(&[ToKeeper::Stop(assignment)]);
+        }
+    }
+
+    /// Asks where a running attempt is, for a session of `muster exec`. False if it does not run.
+    pub fn describe(&mut self, assignment: AssignmentId) -> bool {
+        let keeper = self.holders.get(&assignment).and_then(|id| self.keepers.get_mut(id));
+        let Some(keeper) = keeper.filter(|keeper| keeper.running == Some(assignment)) else { return false };
+        // The session outlives the task by a moment, in which its folder must not be the next task's.
+        keeper.takes_work = false;
+        keeper.order(&[ToKeeper::Describe(assignment)]);
+        true
+    }
+
+    pub fn remark(&mut self, assignment: AssignmentId, remark: String) {
+        if let Some(keeper) = self.holders.get(&assignment).and_then(|id| self.keepers.get_mut(id)) {
+            keeper.order(&[ToKeeper::Remark(assignment, remark)]);
+        }
+    }
+
+    /// While its task runs there.
+    pub fn slot_of(&self, assignment: AssignmentId) -> Option<&Slot> {
+        let keeper = self.keepers.get(self.holders.get(&assignment)?)?;
+        (keeper.running == Some(assignment)).then_some(&keeper.slot)
+    }
+
+    pub fn forget(&mut self, assignment: AssignmentId) {
+        let Some(id) = self.holders.remove(&assignment) else { return };
+        if let Some(keeper) = self.keepers.get_mut(&id) {
+            keeper.results.remove(&assignment);
+            keeper.to_forget.push(assignment);
+        }
+        self.remove_if_done(id);
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.site.layout
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keepers.is_empty()
+    }
+
+    /// Sends the `Forget`s that found no order to travel with, and retires keepers that are not needed.
+    pub fn tend(&mut self, now: Instant) {
+        for keeper in self.keepers.values_mut().filter(|keeper| keeper.stage == Stage::Greeted) {
+            if !keeper.to_forget.is_empty() {
+                keeper.order(&[]);
+            }
+            let is_spare = !keeper.takes_work || now - keeper.idle_since >= RETIRE_AFTER;
+            if is_spare && keeper.running.is_none() && keeper.results.is_empty() {
+                keeper.orders = None;
+            }
+        }
+        self.idle.retain(|id| self.keepers[id].orders.is_some());
+    }
+
+    pub fn hear(&mut self, id: KeeperId, news: News, inputs: &mut Inputs) {
+        let Some(keeper) = self.keepers.get_mut(&id) else { return };
+        let fault = |cause| Exit::from(End::NodeFault(cause));
+        match news {
+            News::Said(FromKeeper::Greeting { attempts, .. }) => {
+                if mem::replace(&mut keeper.stage, Stage::Greeted) == Stage::Sought {
+                    self.adopt(id, attempts, inputs);
+                }
+            }
+            News::Said(FromKeeper::Started(assignment)) => {
+                keeper.has_announced = true;
+                inputs.push_back(Input::Started(assignment));
+            }
+            News::Said(FromKeeper::Spooled(..) | FromKeeper::Described(..)) => {}
+            News::Said(FromKeeper::Exited(_, exit)) => self.conclude(id, exit, inputs),
+            News::Said(FromKeeper::Refused(_, cause)) => self.conclude(id, fault(cause), inputs),
+            News::Unborn(error) => {
+                keeper.stage = Stage::Gone;
+                self.conclude(id, fault(format!("cannot start a keeper: {error}")), inputs);
+            }
+            News::Gone(remains, status) => self.bury(id, *remains, status, inputs),
+        }
+    }
+
+    /// The keeper's running attempt has ended.
+    fn conclude(&mut self, id: KeeperId, exit: Exit, inputs: &mut Inputs) {
+        let Some(keeper) = self.keepers.get_mut(&id) else { return };
+        let Some(assignment) = keeper.running.take() else { return };
+        if let End::NodeFault(cause) = &exit.end {
+            tracing::warn!("assignment {assignment} met a fault of this node: {cause}");
+            // A new keeper in a new slot mends whatever is wrong with this one.
+            keeper.takes_work = false;
+        }
+        keeper.results.insert(assignment);
+        keeper.idle_since = Instant::now();
+        if keeper.takes_work {
+            self.idle.push(id);
+        }
+        inputs.push_back(Input::Exited(assignment, exit));
+    }
+
+    fn bury(&mut self, id: KeeperId, remains: Remains, status: Option<ExitStatus>, inputs: &mut Inputs) {
+        self.idle.retain(|idle| *idle != id);
+        let Some(keeper) = self.keepers.get_mut(&id) else { return };
+        let stage = mem::replace(&mut keeper.stage, Stage::Gone);
+        (keeper.orders, keeper.takes_work) = (None, false);
+        if stage == Stage::Sought {
+            return self.adopt_remains(id, remains, inputs);
+        }
+        let (name, cause) = (&keeper.slot.name, tether::cause_of_exit(&remains, status));
+        let Some(assignment) = keeper.running else {
+            tracing::info!("keeper {name} has left: {cause}");
+            return self.remove_if_done(id);
+        };
+        tracing::warn!("keeper {name} has ended while it held assignment {assignment}: {cause}");
+        let recorded = remains.attempts.into_iter().find(|attempt| attempt.id == assignment);
+        let exit = match recorded.and_then(|attempt| attempt.exit) {
+            Some(exit) => exit,
+            // Another keeper would most likely fail in the same way.
+            None if stage == Stage::Born && !status.is_some_and(tether::was_killed) => {
+                End::NodeFault(format!("cannot start a keeper: {cause}")).into()
+            }
+            None if keeper.has_announced || remains.records != Records::Whole => End::KeeperDied.into(),
+            None => {
+                keeper.running = None;
+                self.holders.remove(&assignment);
+                inputs.push_back(Input::NeverStarted(assignment));
+                return self.remove_if_done(id);
+            }
+        };
+        self.conclude(id, exit, inputs);
+    }
+
+    fn remove_if_done(&mut self, id: KeeperId) {
+        if self.keepers.get(&id).is_some_and(|keeper| keeper.stage == Stage::Gone && keeper.results.is_empty())
+            && let Some(Keeper { slot, .. }) = self.keepers.remove(&id)
+        {
+            self.disk.run_behind(move || slots::remove(&slot));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The server, as the agent's HTTP requests see it.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use muster_protocol::{api::Problem, wire};
+use muster_trust::{Token, describe, https_client};
+use reqwest::{Client, Method, RequestBuilder, Response, Url, header};
+use tokio::time::{Instant, sleep};
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Remote(Arc<Inner>);
+
+struct Inner {
+    servers: Vec<String>,
+    /// The one that gave the last link.
+    current: AtomicUsize,
+    /// Keeps no connection, so that a dial never meets a dead one.
+    dials: Client,
+    requests: Client,
+    token: Token,
+    credential: String,
+}
+
+impl Remote {
+    pub fn new(servers: &[String], token: &Token, credential: &str) -> anyhow::Result<Self> {
+        for server in servers {
+            let valid = Url::parse(server).is_ok_and(|url| url.scheme() == "https");
+            ensure!(valid, "{server:?} is not the address of a server; write https://HOST:PORT");
+        }
+        let client = || https_client(token.authority());
+        let requests = client().connect_timeout(CONNECT_DEADLINE).pool_idle_timeout(Duration::from_secs(10));
+        Ok(Self(Arc::new(Inner {
+            servers: servers.iter().map(|server| server.trim_end_matches('/').to_owned()).collect(),
+            current: AtomicUsize::new(0),
+            dials: client().pool_max_idle_per_host(0).build().context("cannot set up TLS")?,
+            requests: requests.build().context("cannot set up TLS")?,
+            token: token.clone(),
+            credential: credential.to_owned(),
+        })))
+    }
+
+    /// Turns go round the list.
+    pub fn server(&self, turn: usize) -> &str {
+        &self.0.servers[turn % self.0.servers.len()]
+    }
+
+    pub fn dial(&self, turn: usize) -> RequestBuilder {
+        (self.0.dials.get(format!("{}{}", self.server(turn), wire::LINK_PATH)))
+            .bearer_auth(&self.0.credential)
+            .header(header::CONNECTION, "upgrade")
+            .header(header::UPGRADE, wire::LINK_PROTOCOL)
+            .header(wire::JOIN_TOKEN_HEADER, self.0.token.reveal())
+    }
+
+    pub fn prefer(&self, turn: usize) {
+        self.0.current.store(turn, Ordering::Relaxed);
+    }
+
+    /// The caller sets the deadline.
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let server = self.server(self.0.current.load(Ordering::Relaxed));
+        self.0.requests.request(method, format!("{server}{path}")).bearer_auth(&self.0.credential)
+    }
+}
+
+pub fn cause_of(error: reqwest::Error) -> String {
+    describe(&error)
+}
+
+/// What an answer that is no success says.
+pub async fn refusal(mut response: Response) -> String {
+    let body = response.chunk().await.ok().flatten().unwrap_or_default();
+    match serde_json::from_slice::<Problem>(&body) {
+        Ok(problem) => problem.message,
+        Err(_) => format!("the answer was {}", response.status()),
+    }
+}
+
+/// The pauses between the tries of something that is never given up.
+#[derive(Default)]
+pub struct Retry {
+    pub failures: u32,
+    complained: Option<Instant>,
+}
+
+impl Retry {
+    pub async fn pause(&mut self) {
+        let pause = LONGEST_PAUSE.min(FIRST_PAUSE * (1 << self.failures.min(10)));
+        self.failures = self.failures.saturating_add(1);
+        sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+    }
+
+    /// Logs a failure that is more than a hiccup, but not too often.
+    pub async fn complain_and_pause(&mut self, complaint: &str) {
+        if self.failures >= 2 && self.complained.is_none_or(|at| at.elapsed() >= COMPLAINT_INTERVAL) {
+            self.complained = Some(Instant::now());
+            tracing::warn!("{complaint}; trying again");
+        }
+        self.pause().await;
+    }
+}

@@ -1,0 +1,302 @@
+//! The loop that feeds the core and performs its effects.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use futures_util::future::OptionFuture;
+use muster_agent_core::{AgentCore, Config, Effect, Input, Launch, Severity};
+use muster_docker::Image;
+use muster_keeper::messages::FromKeeper;
+use muster_model::{AssignmentId, Span, Uptime, exit::End};
+use tokio::{sync::mpsc, task::AbortHandle, time::sleep_until};
+
+use crate::{
+    checkpoints::Checkpoints,
+    chores::{Chores, Memo},
+    data::Data,
+    docker::{self, Docker},
+    exec::Execs,
+    gpus::{Findings, Gpus, Vigil},
+    keepers::{Inputs, KeeperId, Keepers},
+    link::Links,
+    logging,
+    notices::Watch,
+    remote::Remote,
+    shipping::Shipping,
+    slots::{Listing, Site},
+    tether::News,
+    uploads::{Lease, Uploads},
+};
+
+const MOST_EVENTS: usize = 1024;
+const TEND_INTERVAL: Duration = Duration::from_millis(250);
+/// A log that cannot be shipped must not keep a machine that is paid for.
+const LOG_DEADLINE: Duration = Duration::from_secs(5);
+
+pub enum Event {
+    Input(Input),
+    Listed(Listing),
+    SurveyOverdue,
+    Keeper(KeeperId, News),
+    /// The task has put something in this, its checkpoint folder.
+    Written(AssignmentId, PathBuf),
+    /// For the task's standard error.
+    Remark(AssignmentId, String),
+    Fetched(AssignmentId, Result<(Option<Lease>, Option<Image>), End>),
+}
+
+#[derive(Clone)]
+pub struct Events(mpsc::Sender<Event>);
+
+impl Events {
+    pub async fn send(&self, event: Event) {
+        // It fails only once the agent has been stopped.
+        let _ = self.0.send(event).await;
+    }
+
+    pub async fn tell(&self, input: Input) {
+        self.send(Event::Input(input)).await;
+    }
+}
+
+pub struct Shell {
+    core: AgentCore,
+    began: Instant,
+    inputs: Inputs,
+    events: Events,
+    received: mpsc::Receiver<Event>,
+    remote: Remote,
+    links: Links,
+    keepers: Keepers,
+    shipping: Shipping,
+    uploads: Uploads,
+    data: Data,
+    checkpoints: Checkpoints,
+    docker: Docker,
+    execs: Execs,
+    chores: Chores,
+    gpus: Gpus,
+    /// Until it has begun.
+    vigil: Option<Vigil>,
+    /// Launches that wait for their upload, their image, their inputs or their checkpoint.
+    fetching: HashMap<AssignmentId, (Launch, AbortHandle)>,
+    leases: HashMap<AssignmentId, Lease>,
+}
+
+impl Shell {
+    pub fn new(config: Config, site: Site, remote: Remote, memo: Memo, gpus: Findings) -> Self {
+        let (sender, received) = mpsc::channel(MOST_EVENTS);
+        let events = Events(sender);
+        let (uploads, docker) = (Uploads::new(site.layout.clone(), remote.clone()), Docker::new());
+        let (gpus, vigil) = Gpus::new(gpus, events.clone());
+        let pool = &config.offer.pool;
+        Self {
+            chores: Chores::new(&site, pool, memo, uploads.clone(), docker.clone(), gpus.clone(), events.clone()),
+            gpus,
+            vigil,
+            core: AgentCore::new(config, Uptime(0)),
+            began: Instant::now(),
+            inputs: Inputs::new(),
+            links: Links::new(remote.clone(), events.clone()),
+            shipping: Shipping::new(site.layout.clone(), remote.clone(), events.clone()),
+            uploads,
+            docker,
+            data: Data::new(&site, events.clone()),
+            execs: Execs::new(remote.clone(), site.open_files),
+            checkpoints: Checkpoints::new(site.layout.clone(), remote.clone(), events.clone()),
+            keepers: Keepers::new(site, events.clone()),
+            events,
+            received,
+            remote,
+            fetching: HashMap::new(),
+            leases: HashMap::new(),
+        }
+    }
+
+    /// Never returns.
+    pub async fn run(mut self, watches: Vec<Watch>) {
+        for watch in watches {
+            tokio::spawn(watch.report_to(self.events.clone()));
+        }
+        tokio::spawn(logging::ship(self.remote.clone()));
+        tokio::spawn(docker::sweep(self.keepers.layout().clone()));
+        self.data.sweep();
+        self.keepers.begin_survey();
+        OptionFuture::from(self.vigil.take().map(Vigil::begin)).await;
+        let mut tend_at = self.began;
+        let mut burst = Vec::new();
+        let alarm = sleep_until(self.began.into());
+        tokio::pin!(alarm);
+        loop {
+            let tick_at = self.began + Duration::from(self.core.wake_at() - Uptime(0));
+            let wake_at = if self.keepers.is_empty() { tick_at } else { tick_at.min(tend_at) };
+            if alarm.deadline() != wake_at.into() {
+                alarm.as_mut().reset(wake_at.into());
+            }
+            tokio::select! {
+                biased;
+                _ = self.received.recv_many(&mut burst, MOST_EVENTS) => {}
+                () = &mut alarm => {}
+            }
+            for event in burst.drain(..) {
+                self.receive(event);
+                self.settle();
+            }
+            let now = Instant::now();
+            if tick_at <= now {
+                self.inputs.push_back(Input::Tick);
+                self.settle();
+            }
+            if tend_at <= now {
+                tend_at = now + TEND_INTERVAL;
+                self.keepers.tend(now);
+            }
+        }
+    }
+
+    fn receive(&mut self, event: Event) {
+        match event {
+            Event::Input(input) => self.inputs.push_back(input),
+            Event::Listed(listing) => self.keepers.seek(listing, &mut self.inputs),
+            Event::SurveyOverdue => self.keepers.survey_overdue(&mut self.inputs),
+            Event::Keeper(_, News::Said(FromKeeper::Spooled(id, sizes))) => self.shipping.grow(id, sizes),
+            Event::Keeper(_, News::Said(FromKeeper::Described(id, found))) => self.execs.described(id, found),
+            Event::Keeper(keeper, news) => self.keepers.hear(keeper, news, &mut self.inputs),
+            Event::Written(id, folder) => self.checkpoints.written(id, folder, &mut self.data),
+            Event::Remark(id, remark) => self.keepers.remark(id, remark),
+            Event::Fetched(id, fetched) => self.start_fetched(id, fetched),
+        }
+        for id in self.keepers.take_orphans().into_iter().filter(|id| !self.fetching.contains_key(id)) {
+            self.shipping.discard(id);
+            self.data.discard(id);
+            self.checkpoints.discard(id);
+        }
+    }
+
+    fn settle(&mut self) {
+        while let Some(input) = self.inputs.pop_front() {
+            if let Input::Exited(id, _) | Input::NeverStarted(id) = &input {
+                self.execs.end(*id);
+            }
+            match &input {
+                Input::Disconnected(dial, _) => self.links.hang_up(*dial),
+                Input::Started(id) | Input::Adopted { id, .. } => {
+                    self.keepers.slot_of(*id).inspect(|slot| self.checkpoints.look_out(*id, slot.checkpoint()));
+                }
+                Input::Exited(id, exit) => {
+                    self.leases.remove(id);
+                    self.checkpoints.exited(*id, exit.checkpoint);
+                }
+                Input::NeverStarted(id) => {
+                    self.leases.remove(id);
+                    self.data.forget(*id);
+                    self.checkpoints.forget(*id);
+                }
+                _ => {}
+            }
+            self.core.handle(Uptime(0) + Span::from(self.began.elapsed()), input);
+            while let Some(effect) = self.core.poll_effect() {
+                self.perform(effect);
+            }
+        }
+    }
+
+    fn perform(&mut self, effect: Effect) {
+        match effect {
+            Effect::Dial(dial) => self.links.dial(dial),
+            Effect::HangUp(dial) => self.links.hang_up(dial),
+            Effect::Send(dial, message) => {
+                self.inputs.extend(self.links.send(dial, message, self.core.is_well_stocked()))
+            }
+            Effect::Welcomed => {
+                self.keepers.welcomed();
+                self.gpus.repeat_readings();
+            }
+            Effect::Start(launch) => self.start(launch),
+            Effect::Stop(id) => self.stop(id),
+            Effect::Save(id, leftover) => self.inputs.extend(self.checkpoints.save(id, leftover, &mut self.data)),
+            Effect::Ship(id, sizes) => self.shipping.complete(id, sizes),
+            Effect::Stage(id, parcel) => self.inputs.extend(self.data.stage(id, parcel)),
+            Effect::Publish(id, until) => self.data.publish(id, self.began + Duration::from(until - Uptime(0))),
+            Effect::Unstage(id) => self.data.unstage(id),
+            Effect::Forget(id) => {
+                self.data.forget(id);
+                self.checkpoints.forget(id);
+                self.keepers.forget(id);
+                self.shipping.forget(id);
+            }
+            Effect::Do(id, chore) => self.chores.begin(id, chore),
+            Effect::Abandon(id) => self.chores.abandon(id),
+            Effect::Remember(prepared) => self.chores.remember(prepared),
+            Effect::Exec(id, key) => self.execs.open(key, self.keepers.describe(id).then_some(id)),
+            Effect::TrustGpus => self.gpus.trust(),
+            Effect::ShipLog => self.ship_log(),
+            Effect::Log(Severity::Info, line) => tracing::info!("{line}"),
+            Effect::Log(Severity::Warning, line) => tracing::warn!("{line}"),
+        }
+    }
+
+    fn ship_log(&self) {
+        let events = self.events.clone();
+        tokio::spawn(async move {
+            logging::drain(LOG_DEADLINE).await;
+            events.tell(Input::LogShipped).await;
+        });
+    }
+
+    fn start(&mut self, launch: Launch) {
+        let inputs = launch.run.uses_a_store().then(|| self.data.prepare(&launch));
+        let checkpoint = launch.order.resumes.then(|| self.checkpoints.restore(&launch.order, &mut self.data));
+        if checkpoint.is_none()
+            && launch.run.upload.is_none()
+            && launch.run.image.is_none()
+            && launch.run.inputs.is_empty()
+        {
+            return self.keepers.start(launch, None);
+        }
+        let (id, run, setup) = (launch.order.id, launch.run.clone(), launch.setup.clone());
+        let (uploads, docker, events) = (self.uploads.clone(), self.docker.clone(), self.events.clone());
+        let fetch = tokio::spawn(async move {
+            let lease = async {
+                let Some(upload) = &run.upload else { return Ok(None) };
+                let lease = uploads.fetch(upload).await;
+                lease.map(Some).map_err(|error| End::NodeFault(format!("cannot store the upload: {error}")))
+            };
+            let image = async {
+                let Some(image) = &run.image else { return Ok(None) };
+                let delayed = |cause| events.tell(Input::Delayed(id, cause));
+                docker.image_for_task(image, &setup.mirrors, delayed).await.map(Some)
+            };
+            let inputs = async { OptionFuture::from(inputs).await.transpose() };
+            let checkpoint = async { OptionFuture::from(checkpoint).await.transpose() };
+            let fetched = tokio::try_join!(lease, image, inputs, checkpoint).map(|(lease, image, ..)| (lease, image));
+            events.send(Event::Fetched(id, fetched)).await;
+        });
+        self.fetching.insert(id, (launch, fetch.abort_handle()));
+    }
+
+    fn start_fetched(&mut self, id: AssignmentId, fetched: Result<(Option<Lease>, Option<Image>), End>) {
+        let Some((launch, _)) = self.fetching.remove(&id) else { return };
+        match fetched {
+            Ok((lease, image)) => {
+                self.leases.extend(lease.map(|lease| (id, lease)));
+                self.keepers.start(launch, image);
+            }
+            Err(end) => {
+                if let End::NodeFault(cause) = &end {
+                    tracing::warn!("assignment {id} met a fault of this node: {cause}");
+                }
+                self.inputs.push_back(Input::Exited(id, end.into()));
+            }
+        }
+    }
+
+    fn stop(&mut self, id: AssignmentId) {
+        let Some((_, fetch)) = self.fetching.remove(&id) else { return self.keepers.stop(id) };
+        fetch.abort();
+        self.inputs.push_back(Input::NeverStarted(id));
+    }
+}

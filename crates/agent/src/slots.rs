@@ -1,0 +1,114 @@
+//! Makes, lists and removes keepers' slots. All of it blocks.
+//!
+//! A slot appears and disappears by a rename, from and to a name that starts with a dot. So one with a proper name
+//! always had a journal, and an agent that is killed on the way leaves litter, but nothing that looks like damage.
+
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    os::{
+        fd::OwnedFd,
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    path::Path,
+    process::{Child, Command, Stdio},
+};
+
+use muster_keeper::{
+    cgroups::Cgroups,
+    journal::{Header, Journal},
+    layout::{Layout, Slot, create_private_file, create_private_folder},
+    remove_tree,
+};
+use muster_model::AssignmentId;
+
+/// What all keepers of this agent have in common.
+pub struct Site {
+    pub layout: Layout,
+    pub node: String,
+    pub boot: String,
+    pub cgroups: Cgroups,
+    pub open_files: Option<u64>,
+}
+
+/// What earlier agents left.
+#[derive(Default)]
+pub struct Listing {
+    pub slots: Vec<Slot>,
+    pub spooled: BTreeSet<AssignmentId>,
+}
+
+impl Site {
+    pub fn new_slot(&self) -> Slot {
+        self.layout.slot(&muster_trust::random_secret()[..12])
+    }
+
+    /// The connection is queued before the keeper runs, so it never finds itself without an agent by mistake.
+    pub fn start_keeper(&self, slot: &Slot) -> io::Result<(Child, UnixStream)> {
+        let draft = hidden(slot);
+        self.furnish(&draft).and_then(|()| fs::rename(&draft.path, &slot.path)).inspect_err(|_| remove(&draft))?;
+        spawn(slot).inspect_err(|_| remove(slot))
+    }
+
+    fn furnish(&self, draft: &Slot) -> io::Result<()> {
+        create_private_folder(&self.layout.spool())?;
+        create_private_folder(&draft.path)?;
+        let header = Header {
+            boot: self.boot.clone(),
+            mark: draft.mark()?,
+            node: self.node.clone(),
+            cgroups: self.cgroups.clone(),
+            open_files: self.open_files,
+            keeper: None,
+        };
+        Journal::create(draft.journal(), header).map(drop)
+    }
+
+    /// Also removes the litter.
+    pub fn list(&self) -> io::Result<Listing> {
+        let slots = match names(&self.layout.slots()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            slots => slots?,
+        };
+        let (slots, litter): (Vec<_>, Vec<_>) = (slots.iter().map(|name| self.layout.slot(name)))
+            .partition(|slot| !slot.name.starts_with('.') && !slot.path.is_file());
+        litter.iter().for_each(|slot| remove_or_say(&slot.path));
+        for draft in names(&self.layout.cache()).unwrap_or_default().iter().filter(|name| name.starts_with('.')) {
+            remove_or_say(&self.layout.cache().join(draft));
+        }
+        let spool = names(&self.layout.spool()).unwrap_or_default();
+        Ok(Listing { slots, spooled: spool.iter().filter_map(|name| name.split('.').next()?.parse().ok()).collect() })
+    }
+}
+
+fn spawn(slot: &Slot) -> io::Result<(Child, UnixStream)> {
+    let listener = slot.listen()?;
+    let socket = slot.connect()?;
+    // This very build, even if its file has been replaced since.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("muster").arg("keeper").arg(&slot.path);
+    command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(create_private_file(&slot.log())?);
+    for name in crate::withheld_variables() {
+        command.env_remove(name);
+    }
+    Ok((command.spawn()?, socket))
+}
+
+pub fn remove(slot: &Slot) {
+    let hidden = hidden(slot);
+    remove_or_say(if fs::rename(&slot.path, &hidden.path).is_ok() { &hidden.path } else { &slot.path });
+}
+
+fn remove_or_say(path: &Path) {
+    if let Err(error) = remove_tree(path) {
+        tracing::warn!("cannot remove {path:?}: {error}");
+    }
+}
+
+fn hidden(slot: &Slot) -> Slot {
+    slot.layout.slot(&format!(".{}", slot.name))
+}
+
+fn names(folder: &Path) -> io::Result<Vec<String>> {
+    fs::read_dir(folder)?.filter_map(|entry| entry.map(|it| it.file_name().into_string().ok()).transpose()).collect()
+}

@@ -1,0 +1,55 @@
+//! The command line as a user meets it, with real processes.
+
+mod access;
+mod bad_input;
+mod examples;
+mod files;
+mod following;
+mod jobs;
+mod local;
+mod output;
+mod pools;
+mod terminal;
+mod usage;
+mod why;
+
+use muster_testkit::{Cluster, Finished};
+
+const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
+
+/// Its commands start a local cluster of their own.
+fn local() -> Cluster {
+    Cluster::new(MUSTER)
+}
+
+/// A server, and the node `a` with four CPUs.
+fn remote() -> Cluster {
+    let cluster = Cluster::start(MUSTER, &[]);
+    cluster.agent("a", &["--cpus", "4"]);
+    cluster
+}
+
+fn words(line: &str) -> Vec<&str> {
+    line.split(' ').collect()
+}
+
+/// Runs a shell script in which `muster` is the binary under test, and the cluster is the local one.
+fn shell(cluster: &Cluster, script: &str) -> Finished {
+    let folder = cluster.binary().parent().unwrap().display();
+    let path = format!("{folder}:{}", std::env::var("PATH").unwrap());
+    cluster.spawn(cluster.program("sh").args(["-c", script]).env("PATH", path)).finish()
+}
+
+#[track_caller]
+fn assert_refused(finished: Finished, code: i32, cause: &str) {
+    let finished = finished.exits_with(code);
+    let errors = finished.errors();
+    let is_one_line = errors.starts_with("muster: ") && errors.lines().count() == 1;
+    assert!(is_one_line && errors.contains(cause) && finished.stdout.is_empty(), "expected {cause:?} of {finished:?}");
+}
+
+fn sorted_lines(text: &str) -> Vec<&str> {
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.sort_unstable();
+    lines
+}

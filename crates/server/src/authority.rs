@@ -1,0 +1,120 @@
+//! The cluster's certificate authority, and the certificate that it gives the server at each start.
+
+use anyhow::{Context, Result, bail, ensure};
+use muster_trust::{Fingerprint, SERVER_NAME};
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    PKCS_ECDSA_P256_SHA256,
+};
+use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, pem::PemObject};
+
+use crate::folder::DataFolder;
+
+/// Holds the key and then the certificate, so that the two come into being together.
+const KEY_FILE: &str = "ca.key";
+/// A copy of the certificate, for clients.
+const CERTIFICATE_FILE: &str = "ca.pem";
+const CERTIFICATE_START: &str = "-----BEGIN CERTIFICATE-----";
+
+pub struct Authority {
+    key: KeyPair,
+    certificate: CertificateDer<'static>,
+    pem: String,
+}
+
+impl Authority {
+    /// Makes one if the folder has none.
+    pub fn open(folder: &DataFolder) -> Result<Self> {
+        let (key_path, published) = (folder.path(KEY_FILE), folder.read(CERTIFICATE_FILE)?);
+        let stored = match folder.read(KEY_FILE)? {
+            Some(stored) => stored,
+            None if published.is_some() => bail!(
+                "{} is missing; restore it, or delete {CERTIFICATE_FILE} too for a new authority, which voids every token",
+                key_path.display()
+            ),
+            None => create(folder)?,
+        };
+        let (authority, certificate) = Self::parse(&stored)
+            .with_context(|| format!("{} is damaged; restore it from a backup", key_path.display()))?;
+        if published.as_deref() != Some(certificate) {
+            folder.replace(CERTIFICATE_FILE, certificate, 0o644)?;
+        }
+        Ok(authority)
+    }
+
+    fn parse(stored: &str) -> Result<(Self, &str)> {
+        let (key, pem) = stored.split_at(stored.find(CERTIFICATE_START).context("it holds no certificate")?);
+        let (key, certificate) = (KeyPair::from_pem(key)?, CertificateDer::from_pem_slice(pem.as_bytes())?);
+        let public = key.public_key_raw();
+        ensure!(certificate.windows(public.len()).any(|bytes| bytes == public), "its certificate is of another key");
+        Ok((Self { key, certificate, pem: pem.to_owned() }, pem))
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of(&self.certificate)
+    }
+
+    pub fn pem(&self) -> String {
+        self.pem.clone()
+    }
+
+    /// From which machines' tokens are derived. It comes from the key, so a backup needs no other file for it.
+    pub fn machine_secret(&self) -> [u8; 32] {
+        muster_trust::sha256(&[b"muster machine tokens\0", self.key.serialized_der()].concat())
+    }
+
+    /// From which the secrets of gangs are derived.
+    pub fn gang_secret(&self) -> [u8; 32] {
+        muster_trust::sha256(&[b"muster gang secrets\0", self.key.serialized_der()].concat())
+    }
+
+    /// The chain holds the authority too: a client with only a token finds it there by its fingerprint.
+    pub fn serve(&self, names: Vec<String>) -> Result<rustls::ServerConfig> {
+        let mut leaf = lasting(CertificateParams::new(names)?, SERVER_NAME);
+        leaf.is_ca = IsCa::ExplicitNoCa;
+        leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        let key = new_key()?;
+        let leaf = leaf.signed_by(&key, &Issuer::new(identity(&self.key), &self.key))?;
+        let mut tls = rustls::ServerConfig::builder_with_provider(muster_trust::crypto_provider())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(
+                vec![leaf.into(), self.certificate.clone()],
+                PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
+            )?;
+        tls.alpn_protocols = vec![b"http/1.1".to_vec()];
+        Ok(tls)
+    }
+}
+
+/// The default, P-384, is slow in ring, and browsers take no Ed25519.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
+}
+
+fn create(folder: &DataFolder) -> Result<String> {
+    let key = new_key()?;
+    let stored = key.serialize_pem() + &identity(&key).self_signed(&key)?.pem();
+    folder.replace(KEY_FILE, &stored, 0o600)?;
+    folder.sync()?;
+    Ok(stored)
+}
+
+/// Every leaf names its issuer as this does, so for a given key it must never change.
+fn identity(key: &KeyPair) -> CertificateParams {
+    let name = format!("Muster authority {:.16}", Fingerprint::of(key.public_key_raw()).to_string());
+    let mut params = lasting(CertificateParams::default(), &name);
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+    params
+}
+
+/// The dates are fixed, so that a wrong clock on either side voids nothing.
+fn lasting(mut params: CertificateParams, name: &str) -> CertificateParams {
+    params.not_before = rcgen::date_time_ymd(2000, 1, 1);
+    params.not_after = rcgen::date_time_ymd(2200, 1, 1);
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.use_authority_key_identifier_extension = true;
+    params
+}

@@ -1,0 +1,63 @@
+//! The server's settings, which are checked before anything is changed.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use anyhow::{Context, Result, bail};
+use axum::http::Uri;
+use muster_model::{Size, Span};
+use rustls::pki_types::ServerName;
+
+pub const DEFAULT_LISTEN: &str = "127.0.0.1:7420";
+pub const DEFAULT_LOST_AFTER: Span = Span::minutes(2);
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub data_dir: PathBuf,
+    /// `ADDRESS:PORT`. Port 0 takes a free one.
+    pub listen: String,
+    /// URLs under which others reach the server. Their hosts go into its certificate.
+    pub advertise: Vec<String>,
+    /// `sqlite:PATH`. Without it the database is in the data folder.
+    pub db: Option<String>,
+    pub lost_after: Span,
+    pub output_limit: Size,
+    pub upload_limit: Size,
+    pub checkpoint_limit: Size,
+    /// The name of the token in `admin.token`, which becomes the owner of its jobs.
+    pub admin_name: String,
+    /// Told of quarantined nodes, and of the jobs that Muster holds.
+    pub notify: Option<muster_model::notify::Webhook>,
+    /// On a loopback address, also answer without TLS, so that a browser has no certificate to warn of.
+    pub plain_http: bool,
+}
+
+impl Config {
+    pub(crate) fn database(&self) -> Result<PathBuf> {
+        let Some(url) = &self.db else { return Ok(self.data_dir.join("muster.db")) };
+        match url.strip_prefix("sqlite://").or_else(|| url.strip_prefix("sqlite:")) {
+            Some(path) if !path.is_empty() => Ok(path.into()),
+            // The URL is not repeated, as it may hold a password.
+            _ => bail!("--db: only SQLite is supported; write sqlite:PATH, or leave it out to use the data folder"),
+        }
+    }
+
+    pub(crate) async fn listen_address(&self) -> Result<SocketAddr> {
+        let mistake = || format!("--listen: {:?} is not an address and port, such as {DEFAULT_LISTEN}", self.listen);
+        let addresses = tokio::net::lookup_host(&self.listen).await.with_context(mistake)?;
+        addresses.min_by_key(SocketAddr::is_ipv6).with_context(mistake)
+    }
+
+    pub(crate) fn advertised_hosts(&self) -> Result<Vec<String>> {
+        let host = |url: &String| {
+            host_of(url).with_context(|| format!("--advertise: {url:?} is not a URL such as https://muster.lan:7420"))
+        };
+        self.advertise.iter().map(host).collect()
+    }
+}
+
+/// Of `https://HOST:PORT` or `HOST:PORT`, if a certificate can name it.
+pub(crate) fn host_of(url: &str) -> Option<String> {
+    let url = url.parse::<Uri>().ok().filter(|url| url.scheme_str().is_none_or(|scheme| scheme == "https"))?;
+    let host = url.host()?.trim_matches(['[', ']']);
+    ServerName::try_from(host).is_ok().then(|| host.to_owned())
+}

@@ -1,0 +1,91 @@
+//! The data folder: private, and held by one server at a time.
+
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    io::{self, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+
+/// A server that has just been killed holds its lock for a moment more.
+const LOCK_TRIES: u32 = 50;
+const LOCK_PAUSE: Duration = Duration::from_millis(20);
+
+pub struct DataFolder {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl DataFolder {
+    pub async fn lock(path: &Path) -> Result<Self> {
+        let cannot_use = || format!("cannot use the data folder {}", path.display());
+        create_private(path).with_context(cannot_use)?;
+        let lock = private_file().open(path.join("server.lock")).with_context(cannot_use)?;
+        for _ in 0..LOCK_TRIES {
+            match lock.try_lock() {
+                Ok(()) => return Ok(Self { path: path.to_owned(), _lock: lock }),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_PAUSE).await,
+                Err(TryLockError::Error(error)) => return Err(error).with_context(cannot_use),
+            }
+        }
+        bail!(
+            "another server is using the data folder {}; stop it, or give this one another --data-dir",
+            path.display()
+        )
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    pub fn subfolder(&self, name: &str) -> Result<PathBuf> {
+        let path = self.path(name);
+        create_private(&path).with_context(|| format!("cannot create {}", path.display()))?;
+        Ok(path)
+    }
+
+    pub fn read(&self, name: &str) -> Result<Option<String>> {
+        match fs::read(self.path(name)) {
+            Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into_owned())),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error).with_context(|| format!("cannot read {}", self.path(name).display())),
+        }
+    }
+
+    /// A crash leaves the old content or the new. The new is certain after [`Self::sync`].
+    pub fn replace(&self, name: &str, content: &str, mode: u32) -> Result<()> {
+        let draft = self.path(&format!("{name}.new"));
+        let write = || {
+            let mut file = private_file().truncate(true).mode(mode).open(&draft)?;
+            file.write_all(content.as_bytes())?;
+            file.sync_data()?;
+            fs::rename(&draft, self.path(name))
+        };
+        write().with_context(|| format!("cannot write {}", self.path(name).display()))
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        sync_folder(&self.path).with_context(|| format!("cannot write to the data folder {}", self.path.display()))
+    }
+}
+
+pub fn private_file() -> fs::OpenOptions {
+    let mut options = File::options();
+    options.create(true).write(true).mode(0o600);
+    options
+}
+
+pub fn sync_folder(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+pub fn remove_if_there(path: &Path) -> io::Result<()> {
+    fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+fn create_private(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}

@@ -1,0 +1,120 @@
+//! The routes that agents use, as [`wire`] lays them out.
+
+use std::io;
+
+use axum::{
+    Json,
+    body::Body,
+    extract::Request,
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use muster_core::Shipment;
+use muster_model::{AssignmentId, FileId, Role, Size, Stream, records::Digest};
+use muster_protocol::wire;
+use muster_store::StreamId;
+use serde::Deserialize;
+use tokio_util::io::ReaderStream;
+
+use super::{
+    Problem, Result, State, access, body,
+    query::{Path, Query},
+    results,
+};
+use crate::{
+    Parts,
+    files::Kind,
+    link::{self, Peer},
+    output::Shipped,
+};
+
+const CHUNK: Size = Size(wire::MAX_CHUNK_BYTES as u64);
+
+pub async fn link(parts: State, mut request: Request) -> Result<Response> {
+    let headers = request.headers();
+    let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    let spoken = text(header::UPGRADE.as_str()).unwrap_or_default();
+    if spoken != wire::LINK_PROTOCOL {
+        return Err(Problem::invalid(format!(
+            "the agent speaks {spoken:?}, and this server (Muster {}) speaks {:?}; upgrade the older of the two",
+            crate::VERSION,
+            wire::LINK_PROTOCOL
+        )));
+    }
+    let credential = credential(headers)?;
+    let token = text(wire::JOIN_TOKEN_HEADER).and_then(|token| token.parse().ok());
+    let record = token.as_ref().and_then(|token| parts.tokens.find(token));
+    let invited = record.is_some_and(|record| matches!(record.role, Role::Join | Role::Admin));
+    let known = parts.core.query(move |core| core.node_with(credential).is_some()).await?;
+
+    let peer = Peer { link: parts.core.number_link(), credential, invited, token, known };
+    parts.vitals.spawn_minor(link::run(hyper::upgrade::on(&mut request), peer, parts.0.clone()));
+    let headers = [(header::CONNECTION, "upgrade"), (header::UPGRADE, wire::LINK_PROTOCOL)];
+    Ok((StatusCode::SWITCHING_PROTOCOLS, headers).into_response())
+}
+
+pub async fn log(parts: State, request: Request) -> Result<StatusCode> {
+    let node = node_name(&parts, credential(request.headers())?).await?;
+    let lines = body::whole(request, "the log", CHUNK).await?;
+    parts.records.write(move |store| store.append_node_log(&node, &String::from_utf8_lossy(&lines))).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize)]
+pub struct OutputQuery {
+    offset: u64,
+}
+
+pub async fn output(
+    parts: State,
+    Path((assignment, stream)): Path<(AssignmentId, Stream)>,
+    Query(query): Query<OutputQuery>,
+    request: Request,
+) -> Result<Json<wire::Stored>> {
+    let unwanted = || Problem::not_found("the server wants no more of this output").with(StatusCode::GONE);
+    let credential = credential(request.headers())?;
+    let stream = match parts.core.query(move |core| core.shipment(credential, assignment)).await? {
+        Shipment::Wanted(job, assignment) => StreamId { job, assignment, stream },
+        Shipment::Unwanted => return Err(unwanted()),
+        Shipment::UnknownCredential => return Err(unknown_node()),
+    };
+    let room = parts.shipments.room_for(body::announced(&request, "the chunk", CHUNK)? as u32).await?;
+    let mut bytes = body::whole(request, "the chunk", CHUNK).await?;
+    if stream.stream == Stream::Metrics {
+        bytes = results::digest(&parts, stream, query.offset, bytes).await?;
+    }
+    match parts.shipments.store(stream, query.offset, bytes, room).await? {
+        Shipped::Stored(length) => Ok(Json(wire::Stored { length })),
+        Shipped::JobDeleted => Err(unwanted()),
+        Shipped::Failed(cause) => Err(Problem::unavailable(format!("the server {cause}"))),
+    }
+}
+
+pub async fn upload(parts: State, Path(id): Path<FileId>, headers: HeaderMap) -> Result<Response> {
+    node_name(&parts, credential(&headers)?).await?;
+    let problem = |error: io::Error| match error.kind() {
+        io::ErrorKind::NotFound => Problem::not_found(format!("the server has no upload {id}")),
+        _ => Problem::unreadable(&format!("the upload {id}"), &error),
+    };
+    download(&parts.files.path(Kind::Upload, &id), "application/x-tar").await.map_err(problem)
+}
+
+pub async fn download(path: &std::path::Path, content_type: &str) -> io::Result<Response> {
+    let file = tokio::fs::File::open(path).await?;
+    let length = file.metadata().await?.len();
+    let headers = [(header::CONTENT_TYPE, content_type.to_owned()), (header::CONTENT_LENGTH, length.to_string())];
+    Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 256 << 10))).into_response())
+}
+
+pub fn credential(headers: &HeaderMap) -> Result<Digest> {
+    Ok(Digest(muster_trust::sha256(access::bearer(headers)?.as_bytes())))
+}
+
+pub async fn node_name(parts: &Parts, credential: Digest) -> Result<String> {
+    let name = parts.core.query(move |core| core.node_with(credential).map(|(_, name)| name.to_owned())).await?;
+    name.ok_or_else(unknown_node)
+}
+
+pub fn unknown_node() -> Problem {
+    Problem::unauthenticated("the server knows no node with this credential")
+}

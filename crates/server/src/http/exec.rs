@@ -1,0 +1,105 @@
+//! The two halves of a session of `muster exec`.
+
+use std::time::Duration;
+
+use axum::{
+    extract::Request,
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use muster_model::{JobId, Role, TaskIndex};
+use muster_protocol::exec::PROTOCOL;
+use muster_trust::Token;
+use serde::Deserialize;
+use tokio::time::{sleep, timeout};
+use utoipa::IntoParams;
+
+use super::{
+    Problem, Result, State,
+    access::{self, User},
+    agents, jobs,
+    query::{Path, Query},
+    tasks,
+};
+use crate::exec;
+
+/// Less than a client waits.
+const DIAL_DEADLINE: Duration = Duration::from_secs(15);
+const TOKEN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+pub struct OpenQuery {
+    /// By default the job's only running task.
+    task: Option<TaskIndex>,
+}
+
+/// A session beside a running task
+///
+/// For the job's owner or an admin, with the header `Upgrade: muster-exec/1`. docs/api.md gives the messages that follow.
+#[utoipa::path(
+    post,
+    path = "/v1/jobs/{job}/exec",
+    params(("Upgrade" = String, Header, pattern = "^muster-exec/1$")),
+    responses((status = 101))
+)]
+pub async fn open(
+    caller: User,
+    parts: State,
+    Path(id): Path<JobId>,
+    Query(OpenQuery { task }): Query<OpenQuery>,
+    mut request: Request,
+) -> Result<Response> {
+    let job = parts.records.read(move |view| {
+        task.map(|index| tasks::find(view, id, index)).transpose()?;
+        jobs::summary(view, id)
+    });
+    let owner = job.await?.owner;
+    if caller.role != Role::Admin && caller.name != owner {
+        return Err(Problem::forbidden(format!("job {id} belongs to {owner}; only they or an admin may exec in it")));
+    }
+    check_protocol(&request)?;
+    let token: Token = access::bearer(request.headers())?.parse().map_err(Problem::unauthenticated)?;
+
+    let (ticket, agent) = parts.execs.admit(&caller.name).map_err(Problem::conflict)?;
+    parts.core.request(&caller.name, muster_core::Request::Exec { job: id, task, key: ticket.key.clone() }).await??;
+    let Ok(Ok(agent)) = timeout(DIAL_DEADLINE, agent).await else {
+        return Err(Problem::unavailable(format!("the task's node has not answered in {DIAL_DEADLINE:?}; try again")));
+    };
+
+    let (client, server) = (hyper::upgrade::on(&mut request), parts.0.clone());
+    parts.vitals.spawn_minor(async move {
+        let _held = (ticket, caller);
+        let revoked = async {
+            while server.tokens.find(&token).is_some() {
+                sleep(TOKEN_CHECK_INTERVAL).await;
+            }
+        };
+        // Each end sees for itself that the session is over.
+        tokio::select! {
+            _ = exec::join(client, agent) => {}
+            () = revoked => {}
+        }
+    });
+    Ok(switch())
+}
+
+pub async fn answer(parts: State, Path(key): Path<String>, mut request: Request) -> Result<Response> {
+    agents::node_name(&parts, agents::credential(request.headers())?).await?;
+    check_protocol(&request)?;
+    if !parts.execs.hand_over(&key, hyper::upgrade::on(&mut request)) {
+        return Err(Problem::not_found("no client waits for this session").with(StatusCode::GONE));
+    }
+    Ok(switch())
+}
+
+fn check_protocol(request: &Request) -> Result<()> {
+    match request.headers().get(header::UPGRADE) {
+        Some(spoken) if spoken == PROTOCOL => Ok(()),
+        _ => Err(Problem::invalid(format!("a session needs the header `Upgrade: {PROTOCOL}`"))),
+    }
+}
+
+fn switch() -> Response {
+    (StatusCode::SWITCHING_PROTOCOLS, [(header::CONNECTION, "upgrade"), (header::UPGRADE, PROTOCOL)]).into_response()
+}

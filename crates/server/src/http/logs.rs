@@ -1,0 +1,200 @@
+//! Reading what an attempt left: its logs, and the archive of its outputs.
+
+use std::io;
+
+use axum::{
+    body::Body,
+    http::{HeaderValue, header},
+    response::{IntoResponse, Response},
+};
+use futures_util::stream;
+use muster_model::{AssignmentId, JobId, Outcome, Stream, TaskId, TaskIndex, TaskState, exit::Output};
+use muster_protocol::api;
+use muster_store::{Attempt, StreamId, Task, View};
+use serde::Deserialize;
+use tokio::time::Instant;
+use utoipa::IntoParams;
+
+use super::{
+    Problem, Result, State,
+    access::Viewer,
+    openapi::files::Binary,
+    query::{Path, Query, WaitMs},
+    tasks,
+};
+use crate::{
+    news::{self, Topic},
+    output::Packs,
+};
+
+const PAGE_BYTES: u64 = 4 << 20;
+
+/// Where one stream of one attempt is.
+#[derive(Clone)]
+pub enum Source {
+    Inline(Vec<u8>),
+    Packed { id: StreamId, length: u64 },
+}
+
+impl Source {
+    pub fn of(view: &View<'_>, job: JobId, attempt: Option<&Attempt>, stream: Stream) -> Result<Self> {
+        let Some(Attempt { record, .. }) = attempt else { return Ok(Self::Inline(Vec::new())) };
+        Ok(match (&record.output, stream) {
+            (Some(Output::Inline { stdout, .. }), Stream::Stdout) => Self::Inline(stdout.clone()),
+            (Some(Output::Inline { stderr, .. }), Stream::Stderr) => Self::Inline(stderr.clone()),
+            (Some(Output::Inline { .. }), Stream::Outputs | Stream::Metrics) => Self::Inline(Vec::new()),
+            // An attempt's record does not keep the size of its metrics.
+            (Some(Output::Spooled(sizes)), _) if sizes.of(stream) == 0 && stream != Stream::Metrics => {
+                Self::Inline(Vec::new())
+            }
+            // A part of an archive is of no use.
+            (None, Stream::Outputs) => Self::Inline(Vec::new()),
+            (Some(Output::Spooled(_)) | None, _) => {
+                let id = StreamId { job, assignment: record.assignment, stream };
+                Self::Packed { id, length: view.stream_length(id)? }
+            }
+        })
+    }
+
+    pub fn length(&self) -> u64 {
+        match self {
+            Self::Inline(bytes) => bytes.len() as u64,
+            Self::Packed { length, .. } => *length,
+        }
+    }
+
+    pub fn page(&self, view: &View<'_>, packs: &Packs, offset: u64) -> Result<Vec<u8>> {
+        let start = offset.min(self.length());
+        match self {
+            Self::Inline(bytes) => Ok(bytes[start as usize..].to_vec()),
+            Self::Packed { id, length } => {
+                let chunks = view.chunks(*id, start, (start + PAGE_BYTES).min(*length))?;
+                let page = packs.read(id.job, &chunks);
+                page.map_err(|error| Problem::unreadable(&format!("the output of job {}", id.job), &error))
+            }
+        }
+    }
+}
+
+/// The attempt whose result is the task's, or else the newest.
+pub fn chosen(task: &Task) -> Option<&Attempt> {
+    task.attempts.iter().find(|attempt| Some(attempt.number) == task.result).or(task.attempts.last())
+}
+
+#[derive(Clone, Copy, Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+pub struct PageQuery {
+    /// By default the attempt whose result is the task's, or else the newest.
+    attempt: Option<u32>,
+    offset: u64,
+    #[param(inline)]
+    wait_ms: WaitMs,
+}
+
+struct Page {
+    attempt: Option<(u32, AssignmentId)>,
+    bytes: Vec<u8>,
+    complete: bool,
+}
+
+/// Up to 4 MiB of an attempt's output
+///
+/// `wait_ms` waits until there are any bytes, or none can come.
+#[utoipa::path(
+    get,
+    path = "/v1/jobs/{job}/tasks/{index}/logs/{stream}",
+    params(("stream" = String, Path, pattern = "^(stdout|stderr)$")),
+    responses((status = 200, body = Binary, content_type = "application/octet-stream", headers(
+        ("Muster-Attempt" = u32, description = "The attempt that the bytes belong to; absent before the first"),
+        ("Muster-Complete" = bool, description = "Whether no byte can follow this page"),
+    )))
+)]
+pub async fn page(
+    _: Viewer,
+    parts: State,
+    Path((job, index, stream)): Path<(JobId, TaskIndex, String)>,
+    Query(query): Query<PageQuery>,
+) -> Result<Response> {
+    let Ok(stream @ (Stream::Stdout | Stream::Stderr)) = stream.parse() else {
+        return Err(Problem::not_found(format!("there is no log {stream:?}; there are stdout and stderr")));
+    };
+    let (task, deadline) = (TaskId { job, index }, query.wait_ms.deadline());
+    let [mut settled, mut changes] = [Topic::Settled(job), Topic::Task(task)].map(|topic| parts.news.subscribe(topic));
+    let (mut followed, mut output) = (None, None);
+    loop {
+        let packs = parts.packs.clone();
+        let page = parts.records.read(move |view| read_page(view, &packs, task, stream, query)).await?;
+        if page.complete || !page.bytes.is_empty() || Instant::now() >= deadline {
+            return Ok(page.into_response());
+        }
+        if followed == page.attempt {
+            news::wait([&mut settled, &mut changes].into_iter().chain(&mut output), deadline).await;
+        } else {
+            // Read once more, as bytes may have come before this subscription.
+            followed = page.attempt;
+            output = followed.map(|(_, assignment)| parts.news.subscribe(Topic::Output(assignment)));
+        }
+    }
+}
+
+fn read_page(view: &View<'_>, packs: &Packs, id: TaskId, stream: Stream, query: PageQuery) -> Result<Page> {
+    let task = tasks::find(view, id.job, id.index)?;
+    let numbered = |number| {
+        let attempt = task.attempts.iter().find(|attempt| attempt.number == number);
+        attempt.ok_or_else(|| Problem::not_found(format!("{id} has no attempt {number}")))
+    };
+    let attempt = query.attempt.map(numbered).transpose()?.or(chosen(&task));
+    let source = Source::of(view, id.job, attempt, stream)?;
+    let bytes = source.page(view, packs, query.offset)?;
+    let ended = attempt.map_or(task.state != TaskState::Pending, |attempt| attempt.record.outcome != Outcome::Running);
+    Ok(Page {
+        attempt: attempt.map(|attempt| (attempt.number, attempt.record.assignment)),
+        complete: ended && query.offset.saturating_add(bytes.len() as u64) >= source.length(),
+        bytes,
+    })
+}
+
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        let complete = if self.complete { "true" } else { "false" };
+        let attempt = self.attempt.map(|(number, _)| [(api::ATTEMPT_HEADER, HeaderValue::from(number))]);
+        ([(api::COMPLETE_HEADER, complete)], attempt, self.bytes).into_response()
+    }
+}
+
+/// The files that a task's `outputs` kept, as a tar archive
+#[utoipa::path(
+    get,
+    path = "/v1/jobs/{job}/tasks/{index}/outputs",
+    responses((status = 200, body = Binary, content_type = "application/x-tar"))
+)]
+pub async fn outputs(caller: Viewer, parts: State, Path((job, index)): Path<(JobId, TaskIndex)>) -> Result<Response> {
+    let source =
+        parts.records.read(move |view| Source::of(view, job, chosen(&tasks::find(view, job, index)?), Stream::Outputs));
+    let source = source.await?;
+    let length = source.length();
+    if length == 0 {
+        return Err(Problem::not_found(format!("{} has kept no outputs", TaskId { job, index })));
+    }
+    // The caller goes along, so that the server counts as busy until the last page.
+    let pages = stream::try_unfold((0, caller), move |(offset, caller)| {
+        let (parts, source) = (parts.clone(), source.clone());
+        async move {
+            if offset == length {
+                return Ok(None);
+            }
+            let packs = parts.packs.clone();
+            let page = parts.records.read(move |view| source.page(view, &packs, offset)).await;
+            let page = page.inspect_err(Problem::log).ok().filter(|page| !page.is_empty());
+            // The status has been sent, so all that is left is to break off.
+            let page = page.ok_or(io::ErrorKind::UnexpectedEof)?;
+            let next = offset + page.len() as u64;
+            io::Result::Ok(Some((page, (next, caller))))
+        }
+    });
+    let headers = [
+        (header::CONTENT_TYPE, HeaderValue::from_static("application/x-tar")),
+        (header::CONTENT_LENGTH, HeaderValue::from(length)),
+    ];
+    Ok((headers, Body::from_stream(pages)).into_response())
+}

@@ -1,0 +1,47 @@
+//! A data folder belongs to one database. With any other, the server would take the folder's tables, uploads and
+//! output for forgotten and delete them, and would replace its tokens.
+
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{self, Path},
+};
+
+use anyhow::{Result, bail};
+
+use crate::folder::DataFolder;
+
+/// Holds the database's path, relative if that is in the folder.
+const NOTE: &str = "database.path";
+
+/// Call it before the database is opened, which would create it.
+pub fn check(folder: &DataFolder, database: &Path) -> Result<()> {
+    let Some(noted) = folder.read(NOTE)? else { return Ok(()) };
+    let own = folder.path(&noted);
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let is_own = match (identity(&own), identity(database)) {
+        (Some(own), Some(given)) => own == given,
+        // It has been moved.
+        (None, Some(_)) => true,
+        // It has been put away, to start afresh.
+        (_, None) => noted == name(folder, database)?,
+    };
+    if !is_own {
+        bail!(
+            "the data folder belongs to the database {}, not to {}; correct --db, or delete {} to change over",
+            own.display(),
+            database.display(),
+            folder.path(NOTE).display()
+        );
+    }
+    Ok(())
+}
+
+pub fn note(folder: &DataFolder, database: &Path) -> Result<()> {
+    let name = name(folder, database)?;
+    if folder.read(NOTE)?.as_ref() == Some(&name) { Ok(()) } else { folder.replace(NOTE, &name, 0o600) }
+}
+
+fn name(folder: &DataFolder, database: &Path) -> Result<String> {
+    let (folder, database) = (path::absolute(folder.path(""))?, path::absolute(database)?);
+    Ok(database.strip_prefix(folder).unwrap_or(&database).to_string_lossy().into_owned())
+}

@@ -1,0 +1,132 @@
+//! Who may call. Requests are checked against memory, and a change reaches the disk first.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
+
+use anyhow::Context;
+use muster_model::{
+    Role, names,
+    records::{Digest, Event},
+};
+use muster_store::{Store, TokenRecord};
+use muster_trust::{Fingerprint, Token};
+
+use crate::{clock, commits, folder::DataFolder, vitals::lock};
+
+pub struct Tokens {
+    store: Arc<Store>,
+    authority: Fingerprint,
+    by_hash: Mutex<BTreeMap<Digest, TokenRecord>>,
+    /// Held across a change's commit, so that `by_hash` never is.
+    changing: Mutex<()>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TokenError {
+    #[error("there is no token named {0:?}")]
+    Unknown(String),
+    #[error("there is a token named {0:?} already; revoke it, or choose another name")]
+    NameTaken(String),
+    #[error("{0:?} is the last admin token; create another one first")]
+    LastAdmin(String),
+    #[error(transparent)]
+    Store(#[from] muster_store::Error),
+}
+
+impl Tokens {
+    /// If `admin.token` or `join.token` holds no valid token, it gets a new one, and the one before is void.
+    pub fn open(store: Arc<Store>, folder: &DataFolder, authority: Fingerprint, admin: &str) -> anyhow::Result<Self> {
+        let known = store.read(|view| view.tokens()).context("cannot read the tokens")?;
+        let by_hash = Mutex::new(known.into_iter().map(|record| (record.hash, record)).collect());
+        let tokens = Self { store, authority, by_hash, changing: Mutex::default() };
+        let admin = if names::check("token", admin).is_ok() { admin } else { "admin" };
+        tokens.provide(folder, Role::Admin, admin)?;
+        tokens.provide(folder, Role::Join, "join")?;
+        Ok(tokens)
+    }
+
+    fn provide(&self, folder: &DataFolder, role: Role, name: &str) -> anyhow::Result<()> {
+        let file = format!("{role}.token");
+        let held = folder.read(&file)?.and_then(|text| text.parse::<Token>().ok());
+        let held = held.filter(|token| token.authority() == self.authority).and_then(|token| self.find(&token));
+        if held.is_some_and(|record| record.role == role) {
+            return Ok(());
+        }
+        let (replaced, others): (Vec<_>, Vec<_>) =
+            self.list().into_iter().partition(|record| record.in_data_folder && record.role == role);
+        let mut free = name.to_owned();
+        for number in (2..).take(others.len()) {
+            if others.iter().any(|record| record.name == free) {
+                free = format!("{name}-{number}");
+            }
+        }
+        let (token, mut record) = self.generate(free, role, 1);
+        record.in_data_folder = true;
+        let event = event("token_created", format!("{role} token {:?} created for the file {file}", record.name));
+        let replaced = replaced.into_iter().map(|record| record.name).collect::<Vec<_>>();
+        self.change(&replaced, &[record], event).context("cannot store a token")?;
+        folder.replace(&file, &format!("{}\n", token.reveal()), 0o600)
+    }
+
+    pub fn find(&self, token: &Token) -> Option<TokenRecord> {
+        self.with_hash(Digest(token.hash()))
+    }
+
+    pub fn with_hash(&self, hash: Digest) -> Option<TokenRecord> {
+        lock(&self.by_hash).get(&hash).cloned()
+    }
+
+    /// By name.
+    pub fn list(&self) -> Vec<TokenRecord> {
+        let mut records = lock(&self.by_hash).values().cloned().collect::<Vec<_>>();
+        records.sort_by(|left, right| left.name.cmp(&right.name));
+        records
+    }
+
+    /// Blocks.
+    pub fn create(&self, name: String, role: Role, share: u32, by: &str) -> Result<(Token, TokenRecord), TokenError> {
+        let _changing = lock(&self.changing);
+        if self.list().iter().any(|record| record.name == name) {
+            return Err(TokenError::NameTaken(name));
+        }
+        let event = event("token_created", format!("{role} token {name:?} created by {by}"));
+        let (token, record) = self.generate(name, role, share);
+        self.change(&[], std::slice::from_ref(&record), event)?;
+        Ok((token, record))
+    }
+
+    /// Blocks.
+    pub fn revoke(&self, name: String, by: &str) -> Result<(), TokenError> {
+        let _changing = lock(&self.changing);
+        let (revoked, others): (Vec<_>, Vec<_>) = self.list().into_iter().partition(|record| record.name == name);
+        let Some(TokenRecord { role, .. }) = revoked.first() else { return Err(TokenError::Unknown(name)) };
+        if *role == Role::Admin && others.iter().all(|record| record.role != Role::Admin) {
+            return Err(TokenError::LastAdmin(name));
+        }
+        let event = event("token_revoked", format!("{role} token {name:?} revoked by {by}"));
+        Ok(self.change(&[name], &[], event)?)
+    }
+
+    fn generate(&self, name: String, role: Role, share: u32) -> (Token, TokenRecord) {
+        let token = Token::generate(self.authority);
+        let hash = Digest(token.hash());
+        (token, TokenRecord { name, role, hash, created: clock::wall(), in_data_folder: false, share })
+    }
+
+    fn change(&self, revoked: &[String], added: &[TokenRecord], event: Event) -> muster_store::Result<()> {
+        let events = [event];
+        let committed = self.store.change_tokens(revoked, added, &events)?;
+        let mut by_hash = lock(&self.by_hash);
+        by_hash.retain(|_, record| !revoked.contains(&record.name));
+        by_hash.extend(added.iter().map(|record| (record.hash, record.clone())));
+        drop(by_hash);
+        commits::log_events(&events, &committed);
+        Ok(())
+    }
+}
+
+fn event(kind: &str, message: String) -> Event {
+    Event { time: clock::wall(), kind: kind.into(), message, job: None, node: None, pool: None }
+}

@@ -1,0 +1,158 @@
+//! Creating, checking and migrating the database file.
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    sync::Mutex,
+    time::Duration,
+};
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
+
+use crate::{Durability, Result, Store, Writer};
+
+/// `user_version` counts how many of them a database has had.
+const MIGRATIONS: &[&str] = &[include_str!("../migrations/001_first.sql")];
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Mstr");
+/// Every page of a file up to this size is checked at the start. In a larger one, damage shows when it is read.
+const CHECKED_BYTES: u64 = 32 << 20;
+pub(crate) const BUSY_DEADLINE: Duration = Duration::from_secs(10);
+
+/// The file is left as it was.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("it has format {0}, from a newer Muster, and this one reads up to {known}; upgrade", known = MIGRATIONS.len())]
+    Newer(u32),
+    #[error("it is another program's database; name another file")]
+    Foreign,
+    #[error("it is damaged ({0}); restore it from a backup, or move it away to start afresh")]
+    Damaged(String),
+    #[error("another server is using it")]
+    InUse,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Sqlite(rusqlite::Error),
+}
+
+impl From<rusqlite::Error> for OpenError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error.to_string()),
+            _ => Self::Sqlite(error),
+        }
+    }
+}
+
+impl Store {
+    /// Creates the database if there is none.
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        // SQLite would take a relative path that starts with `file:` for a URL.
+        let path = std::path::absolute(path)?;
+        let lock = private_file(&beside(&path, "-lock"))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => OpenError::InUse,
+            TryLockError::Error(error) => error.into(),
+        })?;
+        let log = beside(&path, "-wal");
+        let has_log = log_bytes(&path) > 0;
+        if !path.try_exists()? {
+            if has_log {
+                return Err(OpenError::Damaged(format!("only its log, {}, is left", log.display())));
+            }
+            create(&path)?;
+        }
+        let bytes = fs::metadata(&path)?.len();
+        if bytes == 0 {
+            return Err(OpenError::Damaged("the file is empty".into()));
+        }
+
+        let mut connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        // Closing would otherwise write the log into a file that is being refused.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
+        let version = check(&connection, bytes)?;
+        connection.execute_batch(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608;
+             PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32768;",
+        )?;
+        migrate(&mut connection, version)?;
+        let writer = Mutex::new(Writer { connection, durability: Durability::Synced });
+        Ok(Self { path, readers: Mutex::default(), writer, _lock: lock })
+    }
+}
+
+pub(crate) fn log_bytes(path: &Path) -> u64 {
+    fs::metadata(beside(path, "-wal")).map_or(0, |log| log.len())
+}
+
+pub(crate) fn reader(path: &Path) -> Result<Connection> {
+    Ok(connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)
+}
+
+fn connect(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.busy_timeout(BUSY_DEADLINE)?;
+    connection.set_prepared_statement_cache_capacity(64);
+    Ok(connection)
+}
+
+/// The file gets its name only when it is whole, so a crash leaves nothing that looks like a damaged database.
+fn create(path: &Path) -> Result<(), OpenError> {
+    let draft = beside(path, "-new");
+    let file = private_file(&draft)?;
+    file.set_len(0)?;
+    let mut connection = connect(&draft, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA auto_vacuum = INCREMENTAL;")?;
+    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+    migrate(&mut connection, 0)?;
+    connection.execute_batch("PRAGMA journal_mode = WAL")?;
+    connection.close().map_err(|(_, error)| error)?;
+    file.sync_all()?;
+    fs::rename(&draft, path)?;
+    if let Some(folder) = path.parent() {
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(())
+}
+
+/// Gives the number of migrations that the database has had.
+fn check(connection: &Connection, bytes: u64) -> Result<usize, OpenError> {
+    if connection.pragma_query_value(None, "application_id", |row| row.get::<_, i32>(0))? != APPLICATION_ID {
+        return Err(OpenError::Foreign);
+    }
+    let version = connection.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0))?.cast_unsigned();
+    if version as usize > MIGRATIONS.len() {
+        return Err(OpenError::Newer(version));
+    }
+    if bytes <= CHECKED_BYTES {
+        let verdict: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+        if verdict != "ok" {
+            return Err(OpenError::Damaged(verdict.lines().last().unwrap_or_default().to_owned()));
+        }
+    }
+    Ok(version as usize)
+}
+
+fn migrate(connection: &mut Connection, version: usize) -> rusqlite::Result<()> {
+    if version == MIGRATIONS.len() {
+        return Ok(());
+    }
+    let transaction = connection.transaction()?;
+    for migration in &MIGRATIONS[version..] {
+        transaction.execute_batch(migration)?;
+    }
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len())?;
+    transaction.commit()
+}
+
+fn private_file(path: &Path) -> io::Result<File> {
+    File::options().create(true).truncate(false).write(true).mode(0o600).open(path)
+}
+
+fn beside(path: &Path, ending: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(ending);
+    name.into()
+}

@@ -1,0 +1,7 @@
+//! Tokens, and TLS that trusts the one authority that a token names.
+
+mod pinned;
+mod token;
+
+pub use pinned::{SERVER_NAME, crypto_provider, describe, https_client};
+pub use token::{BadToken, Fingerprint, Token, derived_secret, random_secret, sha256};

@@ -1,0 +1,7 @@
+# muster pool apply -f examples/provider/pool.yaml
+# muster run --pool example --array 1-6 -- sh -c 'sleep 5; echo "task $MUSTER_TASK_INDEX ran on $MUSTER_NODE"'
+name: example
+provider: {type: command, program: ./cloud, poll: 1s}
+node: {cpus: 2, memory: 1GiB}
+max: 3
+idle_timeout: 5s
