@@ -1,14 +1,16 @@
-//! The cluster's certificate authority, and the certificate that it gives the server at each start.
+//! The cluster's certificate authority.
 
 use anyhow::{Context, Result, bail, ensure};
-use muster_trust::{Fingerprint, SERVER_NAME};
+use muster_trust::Fingerprint;
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
-    PKCS_ECDSA_P256_SHA256,
+    BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, pem::PemObject};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 
-use crate::folder::DataFolder;
+use crate::{
+    certificates::{self, OwnCertificate, Signer},
+    folder::DataFolder,
+};
 
 /// Holds the key and then the certificate, so that the two come into being together.
 const KEY_FILE: &str = "ca.key";
@@ -68,23 +70,10 @@ impl Authority {
         muster_trust::sha256(&[b"muster gang secrets\0", self.key.serialized_der()].concat())
     }
 
-    /// The chain holds the authority too: a client with only a token finds it there by its fingerprint.
-    pub fn serve(&self, names: Vec<String>) -> Result<rustls::ServerConfig> {
-        let mut leaf = lasting(CertificateParams::new(names)?, SERVER_NAME);
-        leaf.is_ca = IsCa::ExplicitNoCa;
-        leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = new_key()?;
-        let leaf = leaf.signed_by(&key, &Issuer::new(identity(&self.key), &self.key))?;
-        let mut tls = rustls::ServerConfig::builder_with_provider(muster_trust::crypto_provider())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(
-                vec![leaf.into(), self.certificate.clone()],
-                PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
-            )?;
-        tls.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(tls)
+    /// TLS for the server's port. Its certificates renew themselves.
+    pub fn serve(&self, names: Vec<String>, own: Option<OwnCertificate>) -> Result<rustls::ServerConfig> {
+        let issuer = Issuer::new(identity(&self.key), KeyPair::try_from(self.key.serialized_der())?);
+        certificates::server_config(Signer { issuer, certificate: self.certificate.clone() }, names, own)
     }
 }
 

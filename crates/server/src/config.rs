@@ -29,6 +29,7 @@ pub struct Config {
     pub notify: Option<muster_model::notify::Webhook>,
     /// On a loopback address, also answer without TLS, so that a browser has no certificate to warn of.
     pub plain_http: bool,
+    pub exposure: crate::Exposure,
 }
 
 impl Config {

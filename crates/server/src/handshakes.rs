@@ -4,8 +4,10 @@ use std::{io, sync::Arc};
 
 use futures_util::future::poll_immediate;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use tokio::{net::TcpStream, runtime::Handle, sync::Semaphore, task::yield_now};
+use tokio::{runtime::Handle, sync::Semaphore, task::yield_now};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
+
+use crate::connections::Socket;
 
 #[derive(Clone)]
 pub struct Handshakes {
@@ -21,9 +23,9 @@ impl Handshakes {
 
     /// Call it once the client's hello has arrived. A turn covers the answer to that, which is nearly all of the work,
     /// and never a wait for the client.
-    pub async fn accept(&self, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
-        let turn = self.turns.acquire().await;
-        yield_now().await;
+    pub async fn accept(&self, stream: Socket) -> io::Result<TlsStream<Socket>> {
+        let wait = async { (self.turns.acquire().await, yield_now().await).0 };
+        let turn = stream.seat().in_line(wait).await;
         if has_left(&stream) {
             return Err(io::ErrorKind::ConnectionAborted.into());
         }
@@ -37,6 +39,6 @@ impl Handshakes {
 }
 
 /// A server that answered dials which have been given up would never catch up with the new ones.
-fn has_left(stream: &TcpStream) -> bool {
+fn has_left(stream: &Socket) -> bool {
     poll(&mut [PollFd::new(stream, PollFlags::RDHUP)], Some(&Timespec::default())) == Ok(1)
 }

@@ -2,12 +2,15 @@
 
 mod activity;
 mod authority;
+mod certificates;
 mod checkpoints;
 mod clock;
 mod commits;
 mod config;
+mod connections;
 mod driver;
 mod exec;
+mod exposure;
 mod files;
 mod folder;
 mod handshakes;
@@ -50,7 +53,9 @@ use crate::{
     vitals::Vitals,
 };
 pub use crate::{
+    certificates::OwnCertificate,
     config::{Config, DEFAULT_LISTEN, DEFAULT_LOST_AFTER},
+    exposure::{DEFAULT_IDLE_TIMEOUT, Exposure},
     machines::panic_is_contained,
 };
 
@@ -105,9 +110,10 @@ impl Server {
         let socket = listener::bind(wanted).with_context(cannot_listen)?;
 
         let (listen, admin_name) = (config.listen.clone(), config.admin_name.clone());
+        let own = config.exposure.own_certificate.clone();
         let (folder, stored) = tokio::task::spawn_blocking(move || {
             let names = host_names::all(wanted.ip(), &listen, advertised);
-            Stored::open(&folder, &database, names, &admin_name).map(|stored| (folder, stored))
+            Stored::open(&folder, &database, names, own, &admin_name).map(|stored| (folder, stored))
         })
         .await??;
 
@@ -168,7 +174,7 @@ impl Server {
         parts.vitals.spawn("the purge", purge::run(parts.clone()));
         parts.vitals.spawn("the freeing of checkpoints", checkpoints::freeing::run(parts.clone()));
         parts.vitals.spawn_minor(history::run(parts.clone()));
-        parts.vitals.spawn("the listener", listener::run(listener, tls, parts.clone()));
+        parts.vitals.spawn("the listener", listener::run(listener, tls, config.exposure.clone(), parts.clone()));
         tracing::info!("listening on https://{address}, with the data folder {}", config.data_dir.display());
         Ok(Self { address, parts })
     }
@@ -200,7 +206,13 @@ impl Drop for Server {
 }
 
 impl Stored {
-    fn open(folder: &DataFolder, database: &Path, names: Vec<String>, admin_name: &str) -> Result<Self> {
+    fn open(
+        folder: &DataFolder,
+        database: &Path,
+        names: Vec<String>,
+        own: Option<OwnCertificate>,
+        admin_name: &str,
+    ) -> Result<Self> {
         let cannot_use = || format!("cannot use the database {}", database.display());
         pairing::check(folder, database)?;
         let store = Arc::new(Store::open(database).with_context(cannot_use)?);
@@ -210,6 +222,6 @@ impl Stored {
         let tokens = Tokens::open(store.clone(), folder, authority.fingerprint(), admin_name)?;
         let (files, packs) = (Files::open(folder)?, Packs::open(folder)?);
         folder.sync()?;
-        Ok(Self { store, snapshot, tokens, files, packs, tls: authority.serve(names)?, authority })
+        Ok(Self { store, snapshot, tokens, files, packs, tls: authority.serve(names, own)?, authority })
     }
 }

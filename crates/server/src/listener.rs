@@ -2,33 +2,45 @@
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use axum::Router;
-use hyper::server::conn::http1;
+use axum::{Router, http::Request};
+use hyper::{
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
+use muster_trust::SERVER_NAME;
 use rustix::{
     net::sockopt,
     process::{Resource, Rlimit, getrlimit, setrlimit},
 };
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpSocket, TcpStream},
     time::{sleep, timeout},
 };
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
-use crate::{Parts, handshakes::Handshakes, http};
+use crate::{
+    Exposure, Parts,
+    connections::{Connections, Seat, Socket},
+    handshakes::Handshakes,
+    http,
+    vitals::Vitals,
+};
 
 /// Every node dials at once after a restart.
 const BACKLOG: u32 = 4096;
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(15);
-/// Also ends a connection that is idle. It outlasts the 90 s for which common clients keep one.
-const HEADER_DEADLINE: Duration = Duration::from_secs(100);
-/// For a peer that takes nothing of what is sent to it.
+/// For a peer that takes nothing of the last bytes that were sent to it, and for links.
 const SEND_DEADLINE_MS: u32 = 300_000;
+/// Twice the limits that are documented. Up to here a request is still read, so that its refusal can name them.
+const HEAD_BYTES: usize = 128 << 10;
+const HEADERS: usize = 200;
+const TUNNEL_HEAD_BYTES: u64 = 2048;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 const TLS_HANDSHAKE_RECORD: u8 = 0x16;
 const PLAIN_ANSWER: &str = "HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n\
@@ -49,15 +61,30 @@ pub fn listen(socket: TcpSocket) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-pub async fn run(listener: TcpListener, tls: rustls::ServerConfig, parts: Arc<Parts>) {
-    let (tls, routes) = (Handshakes::new(tls), http::routes(parts.clone()));
+pub async fn run(listener: TcpListener, tls: rustls::ServerConfig, exposure: Exposure, parts: Arc<Parts>) {
+    let routes = http::routes(parts.clone());
     let plain = parts.plain_http.then(|| http::in_plain(routes.clone()));
-    let mut failing = false;
+    answer(&listener, tls, &exposure, &parts.vitals, routes, plain).await;
+}
+
+/// Never returns. Each request has its connection's `Arc<Seat>` as an extension.
+pub async fn answer(
+    listener: &TcpListener,
+    tls: rustls::ServerConfig,
+    exposure: &Exposure,
+    vitals: &Vitals,
+    routes: Router,
+    plain: Option<Router>,
+) {
+    let connections = Connections::new(exposure.max_connections, exposure.idle_timeout.into());
+    let (tls, mut failing) = (Handshakes::new(tls), false);
     loop {
         match listener.accept().await {
             Ok((stream, _)) => {
                 failing = false;
-                parts.vitals.spawn_minor(serve(stream, tls.clone(), routes.clone(), plain.clone()));
+                let seat = connections.admit().await;
+                let serving = serve(stream, seat.clone(), tls.clone(), routes.clone(), plain.clone());
+                vitals.spawn_minor(async move { seat.while_kept(serving).await });
             }
             Err(error) => {
                 if !std::mem::replace(&mut failing, true) {
@@ -70,41 +97,61 @@ pub async fn run(listener: TcpListener, tls: rustls::ServerConfig, parts: Arc<Pa
 }
 
 /// A connection that breaks is its client's news, so nothing is logged.
-async fn serve(stream: TcpStream, tls: Handshakes, routes: Router, plain: Option<Router>) {
-    match (timeout(HANDSHAKE_DEADLINE, handshake(stream, tls)).await, plain) {
-        (Ok(Ok(Either::Left(secure))), _) => speak(secure, routes).await,
-        (Ok(Ok(Either::Right(stream))), Some(routes)) => speak(stream, routes).await,
-        (Ok(Ok(Either::Right(stream))), None) => drop(timeout(HANDSHAKE_DEADLINE, refuse(stream)).await),
+async fn serve(stream: TcpStream, seat: Arc<Seat>, tls: Handshakes, routes: Router, plain: Option<Router>) {
+    let _ = stream.set_nodelay(true);
+    // Some sandboxes lack the option, and work without it.
+    let _ = sockopt::set_tcp_user_timeout(&stream, SEND_DEADLINE_MS);
+    let deadline = HANDSHAKE_DEADLINE.min(seat.idle_timeout());
+    match (timeout(deadline, handshake(Socket::new(stream, seat.clone()), tls)).await, plain) {
+        (Ok(Ok(Either::Left(secure))), _) => speak(secure, seat, routes).await,
+        (Ok(Ok(Either::Right(stream))), Some(routes)) => speak(stream, seat, routes).await,
+        (Ok(Ok(Either::Right(mut stream))), None) => drop(timeout(deadline, refuse(&mut stream)).await),
         _ => {}
     }
 }
 
-async fn speak(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Router) {
+async fn speak(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, seat: Arc<Seat>, routes: Router) {
+    let (routes, idle_timeout) = (TowerToHyperService::new(routes), seat.idle_timeout());
+    let service = service_fn(move |mut request: Request<_>| {
+        request.extensions_mut().insert(seat.clone());
+        routes.call(request)
+    });
     let _ = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(HEADER_DEADLINE)
-        .max_buf_size(128 << 10)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))
+        // It covers the whole of the head, and the idle time before it.
+        .header_read_timeout(idle_timeout)
+        .max_buf_size(HEAD_BYTES)
+        .max_headers(HEADERS)
+        .serve_connection(TokioIo::new(stream), service)
         .with_upgrades()
         .await;
 }
 
 /// Gives the stream back as it is if the client does not speak TLS.
-async fn handshake(stream: TcpStream, tls: Handshakes) -> io::Result<Either<TlsStream<TcpStream>, TcpStream>> {
-    stream.set_nodelay(true)?;
-    // Some sandboxes lack the option, and work without it.
-    let _ = sockopt::set_tcp_user_timeout(&stream, SEND_DEADLINE_MS);
-    let mut first = [0];
-    stream.peek(&mut first).await?;
-    if first == [TLS_HANDSHAKE_RECORD] {
+async fn handshake(mut stream: Socket, tls: Handshakes) -> io::Result<Either<TlsStream<Socket>, Socket>> {
+    if stream.peek().await? == b'C' {
+        open_tunnel(&mut stream).await?;
+    }
+    if stream.peek().await? == TLS_HANDSHAKE_RECORD {
         return tls.accept(stream).await.map(Either::Left);
     }
     Ok(Either::Right(stream))
 }
 
-async fn refuse(mut stream: TcpStream) -> io::Result<()> {
+/// To name the server as its proxy is the one way in which every `curl` and `wget` can dial one name and ask for the
+/// certificate of another. The tunnel leads nowhere but to this same connection's TLS.
+async fn open_tunnel(stream: &mut Socket) -> io::Result<()> {
+    let (mut input, mut head) = ((&mut *stream).take(TUNNEL_HEAD_BYTES), Vec::new());
+    while !head.ends_with(b"\r\n\r\n") && input.read_buf(&mut head).await? > 0 {}
+    if head.starts_with(format!("CONNECT {SERVER_NAME}:443 ").as_bytes()) {
+        return stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await;
+    }
+    refuse(stream).await.and(Err(io::ErrorKind::InvalidData.into()))
+}
+
+async fn refuse(stream: &mut Socket) -> io::Result<()> {
     stream.write_all(PLAIN_ANSWER.as_bytes()).await?;
     stream.shutdown().await?;
     // To close with the request unread would reset the connection, and lose the answer.
-    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)
+    tokio::io::copy(stream, &mut tokio::io::sink()).await.map(drop)
 }

@@ -3,5 +3,5 @@
 mod pinned;
 mod token;
 
-pub use pinned::{SERVER_NAME, crypto_provider, describe, https_client};
+pub use pinned::{PINNED_PROTOCOL, SERVER_NAME, crypto_provider, describe, https_client};
 pub use token::{BadToken, Fingerprint, Token, derived_secret, random_secret, sha256};

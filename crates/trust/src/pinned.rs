@@ -17,6 +17,9 @@ use crate::Fingerprint;
 
 /// Every server certificate carries this name, so a server can be reached under any address or tunnel.
 pub const SERVER_NAME: &str = "server.muster.internal";
+/// Offered in the handshake, and never chosen. It asks for the authority's certificate where the server has the user's
+/// own too, and leaves the dialled name in place for whatever routes by it.
+pub const PINNED_PROTOCOL: &[u8] = b"muster-pinned/1";
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with no more than a C compiler")]
 pub fn crypto_provider() -> Arc<CryptoProvider> {
@@ -30,12 +33,13 @@ pub fn crypto_provider() -> Arc<CryptoProvider> {
 pub fn https_client(authority: Fingerprint) -> reqwest::ClientBuilder {
     let provider = crypto_provider();
     let verifier = Pinned { authority, algorithms: provider.signature_verification_algorithms };
-    let tls = rustls::ClientConfig::builder_with_provider(provider)
+    let mut tls = rustls::ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions")
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth();
+    tls.alpn_protocols = vec![b"http/1.1".to_vec(), PINNED_PROTOCOL.to_vec()];
     reqwest::Client::builder()
         .use_preconfigured_tls(tls)
         .https_only(true)

@@ -1,6 +1,8 @@
 //! What the long-lived processes share: a log, signals, and a logged cause for every exit.
 
 pub mod agent;
+pub mod agent_retention;
+mod exposure;
 pub mod server;
 
 use std::{process::ExitCode, sync::Mutex, time::Duration};

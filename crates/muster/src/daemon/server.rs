@@ -48,6 +48,8 @@ pub struct Flags {
     /// The largest checkpoint of one task that the server keeps
     #[arg(long, value_name = "SIZE", default_value_t = limits::DEFAULT_CHECKPOINT, value_parser = above_zero)]
     checkpoint_limit: Size,
+    #[command(flatten)]
+    exposure: super::exposure::Flags,
 }
 
 pub fn main(flags: Flags) -> Result<ExitCode> {
@@ -66,6 +68,7 @@ pub fn main(flags: Flags) -> Result<ExitCode> {
         admin_name: ADMIN_NAME.to_owned(),
         notify: notify.map_err(|cause| Failure::usage(format!("--notify: {cause}")))?,
         plain_http: false,
+        exposure: flags.exposure.read()?,
     };
     flags.log.apply();
     Ok(super::run(Role::Server, serve(config)))

@@ -51,6 +51,7 @@ async fn serve(folder: Folder, idle: Span) -> anyhow::Result<String> {
         labels: Labels::new(),
         address: None,
         watchers: Vec::new(),
+        retention: daemon::agent_retention::from_environment(),
     }));
     let life = async {
         // A node that is drained, or will not join, is no reason to keep clients from seeing why.
@@ -117,6 +118,7 @@ fn server_config(folder: &Folder, listen: &str) -> muster_server::Config {
         notify: None,
         admin_name: login.unwrap_or_else(|| daemon::server::ADMIN_NAME.to_owned()),
         plain_http: true,
+        exposure: Default::default(),
     }
 }
 

@@ -93,7 +93,12 @@ impl Files {
         Table::open(&self.path(Kind::Table, id))
     }
 
-    /// Runs work that may block for as long as a client takes to send a file.
+    /// A file with no name, for a body that is still arriving.
+    pub fn scratch(&self) -> io::Result<fs::File> {
+        tempfile::tempfile_in(&self.drafts)
+    }
+
+    /// Runs work that may block for as long as it takes to check and store a file.
     pub async fn receive<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Arc<Self>) -> T + Send + 'static,

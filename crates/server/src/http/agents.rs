@@ -1,9 +1,9 @@
 //! The routes that agents use, as [`wire`] lays them out.
 
-use std::io;
+use std::{io, sync::Arc};
 
 use axum::{
-    Json,
+    Extension, Json,
     body::Body,
     extract::Request,
     http::{HeaderMap, StatusCode, header},
@@ -23,6 +23,7 @@ use super::{
 };
 use crate::{
     Parts,
+    connections::Seat,
     files::Kind,
     link::{self, Peer},
     output::Shipped,
@@ -30,7 +31,7 @@ use crate::{
 
 const CHUNK: Size = Size(wire::MAX_CHUNK_BYTES as u64);
 
-pub async fn link(parts: State, mut request: Request) -> Result<Response> {
+pub async fn link(parts: State, Extension(seat): Extension<Arc<Seat>>, mut request: Request) -> Result<Response> {
     let headers = request.headers();
     let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
     let spoken = text(header::UPGRADE.as_str()).unwrap_or_default();
@@ -46,9 +47,13 @@ pub async fn link(parts: State, mut request: Request) -> Result<Response> {
     let record = token.as_ref().and_then(|token| parts.tokens.find(token));
     let invited = record.is_some_and(|record| matches!(record.role, Role::Join | Role::Admin));
     let known = parts.core.query(move |core| core.node_with(credential).is_some()).await?;
+    if invited || known {
+        seat.take_for_link().map_err(Problem::unavailable)?;
+    }
 
-    let peer = Peer { link: parts.core.number_link(), credential, invited, token, known };
-    parts.vitals.spawn_minor(link::run(hyper::upgrade::on(&mut request), peer, parts.0.clone()));
+    let peer = Peer { link: parts.core.number_link(), credential, invited, token, known, seat: seat.clone() };
+    let link = link::run(hyper::upgrade::on(&mut request), peer, parts.0.clone());
+    parts.vitals.spawn_minor(async move { seat.while_kept(link).await });
     let headers = [(header::CONNECTION, "upgrade"), (header::UPGRADE, wire::LINK_PROTOCOL)];
     Ok((StatusCode::SWITCHING_PROTOCOLS, headers).into_response())
 }
@@ -78,8 +83,7 @@ pub async fn output(
         Shipment::Unwanted => return Err(unwanted()),
         Shipment::UnknownCredential => return Err(unknown_node()),
     };
-    let room = parts.shipments.room_for(body::announced(&request, "the chunk", CHUNK)? as u32).await?;
-    let mut bytes = body::whole(request, "the chunk", CHUNK).await?;
+    let (mut bytes, room) = body::chunk(&parts, request, CHUNK).await?;
     if stream.stream == Stream::Metrics {
         bytes = results::digest(&parts, stream, query.offset, bytes).await?;
     }

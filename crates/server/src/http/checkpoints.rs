@@ -44,8 +44,7 @@ pub async fn draft(
 ) -> Result<StatusCode> {
     let Terms { task, limit, .. } = terms_of(&parts, credential(request.headers())?, id).await?;
     let limit = limit.ok_or_else(|| Problem::invalid("this job keeps its checkpoints in a store"))?;
-    let room = parts.shipments.room_for(body::announced(&request, "the chunk", CHUNK)? as u32).await?;
-    let bytes = body::whole(request, "the chunk", CHUNK).await?;
+    let (bytes, room) = body::chunk(&parts, request, CHUNK).await?;
     if offset.saturating_add(bytes.len() as u64) > limit.0 {
         return Err(Problem::too_large(format!("the checkpoint is over the server's limit of {limit}")));
     }

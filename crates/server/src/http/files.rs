@@ -28,8 +28,7 @@ pub async fn add_table(
     Query(query): Query<TableQuery>,
     request: Request,
 ) -> Result<Json<api::Table>> {
-    body::announced(&request, "the `each` file", limits::EACH_FILE)?;
-    let input = body::reader(request);
+    let input = body::spooled(&parts, request, "the `each` file", limits::EACH_FILE).await?;
     let table = parts.files.receive(move |files| {
         let rows = each::Reader::new(query.name.as_deref().unwrap_or("each"), input)?;
         files.add_table(rows.columns().to_vec(), rows)
@@ -46,7 +45,6 @@ pub async fn add_table(
 )]
 pub async fn add_upload(_: User, parts: State, request: Request) -> Result<Json<api::Upload>> {
     let limit = parts.upload_limit;
-    body::announced(&request, "the upload", limit)?;
-    let input = body::reader(request);
+    let input = body::spooled(&parts, request, "the upload", limit).await?;
     Ok(Json(parts.files.receive(move |files| files.add_upload(input, limit)).await?))
 }

@@ -3,6 +3,7 @@
 mod access;
 mod agents;
 mod body;
+mod bounds;
 mod checkpoints;
 mod cluster;
 mod exec;
@@ -92,7 +93,7 @@ pub fn routes(parts: Arc<Parts>) -> Router {
             Problem::invalid(format!("{:?} does not take {method}", uri.path())).with(StatusCode::METHOD_NOT_ALLOWED)
         })
         .layer(middleware::from_fn(web::guard::other_sites))
-        .layer(middleware::map_request(body::guard))
+        .layer(middleware::from_fn_with_state(parts.clone(), bounds::guard))
         .layer(middleware::map_response_with_state(parts.clone(), monitoring::count_answer))
         .with_state(parts)
 }

@@ -26,7 +26,7 @@ pub use self::{
     gang_secrets::GangSecrets,
     writer::{Outbox, Outgoing},
 };
-use crate::{Parts, driver::CoreHandle};
+use crate::{Parts, connections::Seat, driver::CoreHandle};
 
 const HELLO_DEADLINE: Duration = Duration::from_secs(10);
 /// For the last messages of a link that is being closed.
@@ -45,6 +45,7 @@ pub struct Peer {
     pub token: Option<Token>,
     /// The credential is a node's.
     pub known: bool,
+    pub seat: Arc<Seat>,
 }
 
 type Frames<R> = FramedRead<R, LengthDelimitedCodec>;
@@ -63,7 +64,13 @@ pub async fn run(upgrade: OnUpgrade, peer: Peer, parts: Arc<Parts>) {
         }
         _ => return,
     };
-    let hello = match hello {
+    let is_machines =
+        |name: &str| peer.token.as_ref().is_some_and(|token| parts.machines.invitations.is_for(name, token));
+    let seated = |hello: Box<Hello>| match stranger && is_machines(&hello.name) {
+        true => peer.seat.take_for_link().map(|()| hello).map_err(|full| Refusal::Other(full.to_string())),
+        false => Ok(hello),
+    };
+    let hello = match hello.and_then(seated) {
         Ok(hello) => hello,
         Err(refusal) => {
             tracing::info!("refused an agent: {refusal}");
@@ -74,10 +81,10 @@ pub async fn run(upgrade: OnUpgrade, peer: Peer, parts: Arc<Parts>) {
 
     let (outbox, writer, closing) = writer::new(output, parts.files.clone(), parts.gang_secrets);
     let (link, name) = (peer.link, hello.name.clone());
-    let invitation = match &peer.token {
-        _ if peer.invited => Invitation::Open,
-        Some(token) if parts.machines.invitations.is_for(&name, token) => Invitation::Machine,
-        _ => Invitation::None,
+    let invitation = match peer.invited {
+        true => Invitation::Open,
+        false if is_machines(&name) => Invitation::Machine,
+        false => Invitation::None,
     };
     let Ok(()) = parts.core.link_opened(link, peer.credential, invitation, hello, outbox).await else { return };
     // After our last message the reader goes on, since to close with input unread could lose that message.

@@ -39,15 +39,25 @@ printf 'header = "Authorization: Bearer %s"\n' "$MUSTER_TOKEN" >"$work/curlrc"
 printf 'header = Authorization: Bearer %s\n' "$MUSTER_TOKEN" >"$work/wgetrc"
 has curl || has wget || { say "this machine has neither curl nor wget"; exit 1; }
 
-# ask URL OUTPUT [BODY]
-ask() {
+# fetch URL OUTPUT BODY [PROXY]
+fetch() {
     if has curl; then
-        curl -q -K "$work/curlrc" -fgsS --noproxy '*' --cacert "$work/ca.pem" --capath "$work/empty" \
-            --connect-timeout 10 --speed-time 60 --speed-limit 1 -o "$2" ${3:+--data-binary "@$3"} "$1"
+        no_proxy='' NO_PROXY='' curl -q -K "$work/curlrc" -fgsS --proxy "${4:-}" --cacert "$work/ca.pem" \
+            --capath "$work/empty" --connect-timeout 10 --speed-time 60 --speed-limit 1 -o "$2" ${3:+--data-binary "@$3"} "$1"
     else
-        WGETRC=$work/wgetrc wget -nv --no-proxy --ca-certificate="$work/ca.pem" --ca-directory="$work/empty" \
-            --tries=1 --connect-timeout=10 --read-timeout=60 -O "$2" ${3:+"--post-file=$3"} "$1"
+        way=use_proxy=off
+        no_proxy='' WGETRC=$work/wgetrc wget -nv -e "${4:+https_proxy=}${4:-$way}" --ca-certificate="$work/ca.pem" \
+            --ca-directory="$work/empty" --tries=1 --connect-timeout=10 --read-timeout=60 -O "$2" ${3:+"--post-file=$3"} "$1"
     fi 2>"$work/error"
+}
+
+# ask SERVER ROUTE OUTPUT [BODY]
+# If its certificate is its owner's, or a clock is wrong, the server has another behind a tunnel to itself.
+ask() {
+    fetch "$1$2" "$3" "${4:-}" && return
+    status=$?
+    if has curl; then [ $status = 51 ] || [ $status = 60 ]; else [ $status = 5 ]; fi &&
+        fetch "https://server.muster.internal$2" "$3" "${4:-}" "http://${1#https://}"
 }
 
 fail() {
@@ -56,7 +66,7 @@ fail() {
     for pause in 0 2 10; do
         sleep $pause
         for server in $servers; do
-            ask "$server$route/failure" "$work/answer" "$work/cause" && exit 1
+            ask "$server" "$route/failure" "$work/answer" "$work/cause" && exit 1
         done
     done
     exit 1
@@ -77,8 +87,8 @@ is_whole() {
 
 download() {
     for server in $servers; do
-        ask "$server$route/sha256" "$work/sha256" && read -r wanted <"$work/sha256" &&
-            ask "$server$route/agent" "$work/muster" && is_whole "$work/muster" "$wanted" &&
+        ask "$server" "$route/sha256" "$work/sha256" && read -r wanted <"$work/sha256" &&
+            ask "$server" "$route/agent" "$work/muster" && is_whole "$work/muster" "$wanted" &&
             chmod 700 "$work/muster" && mv -f "$work/muster" "$agent" && return
     done
     return 1

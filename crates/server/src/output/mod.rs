@@ -5,4 +5,4 @@ mod shipments;
 pub mod tail;
 
 pub use packs::Packs;
-pub use shipments::{Shipments, Shipped};
+pub use shipments::{Room, Shipments, Shipped};

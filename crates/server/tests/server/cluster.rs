@@ -31,6 +31,7 @@ pub fn config(folder: &TempDir) -> Config {
         admin_name: "admin".into(),
         notify: None,
         plain_http: false,
+        exposure: Default::default(),
     }
 }
 

@@ -37,7 +37,7 @@ async fn a_table_gives_each_task_its_row() {
 }
 
 #[tokio::test]
-async fn a_bad_table_is_refused_while_it_is_still_being_sent() {
+async fn a_bad_table_is_refused_with_its_line_and_leaves_nothing() {
     let cluster = Cluster::start().await;
     let body = format!("a,b\n1,2\n1,2,3\n{}", "1,2\n".repeat(5 << 20));
     is_refused(cluster.request("POST /v1/tables?name=runs.csv").body(body), 400, "runs.csv:3").await;

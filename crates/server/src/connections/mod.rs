@@ -1,0 +1,287 @@
+//! Who may hold how many connections. Each kind has a bound of its own, so none can crowd out the nodes' links.
+
+mod pace;
+mod quotas;
+mod socket;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use muster_model::{Size, records::Digest};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use self::quotas::Quotas;
+pub use self::{pace::Pace, socket::Socket};
+use crate::vitals::lock;
+
+/// For how long a stranger is safe from being dropped for a newcomer: before it has sent anything, and after its
+/// handshake has been answered.
+const GRACE_IN_SILENCE: Duration = Duration::from_millis(500);
+const GRACE_TO_AUTHENTICATE: Duration = Duration::from_secs(2);
+const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+/// What the bodies of one holder's requests and answers may keep in memory, or count as.
+const UNDER_WAY: Size = Size::mib(256);
+
+/// Whom a connection has shown itself to belong to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Holder {
+    /// By its hash. A browser's session counts as its token.
+    Token(Digest),
+    /// For the ordinary requests of a node, or of a machine that boots.
+    Node(Digest),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is at its limit of {1} {2}; try again later")]
+pub struct Full(&'static str, String, &'static str);
+
+pub struct Connections {
+    quotas: Quotas,
+    idle_timeout: Duration,
+    table: Mutex<Table>,
+    freed: Notify,
+}
+
+#[derive(Default)]
+struct Table {
+    next_id: u64,
+    open: HashMap<u64, Standing>,
+    /// Those for which the server waits, by the end of their grace.
+    strangers: BTreeMap<(Instant, u64), CancellationToken>,
+    holders: HashMap<Holder, Holdings>,
+    of_tokens: usize,
+    of_nodes: usize,
+    links: usize,
+    warned: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+enum Standing {
+    Stranger {
+        safe_until: Instant,
+    },
+    /// A stranger that waits for the server.
+    InLine,
+    Held(Holder),
+    Link,
+}
+
+#[derive(Default)]
+struct Holdings {
+    connections: usize,
+    bytes: u64,
+}
+
+/// One connection's place in the table, until it is dropped.
+pub struct Seat {
+    connections: Arc<Connections>,
+    id: u64,
+    dropped: CancellationToken,
+}
+
+/// Bytes that count against a holder, until it is dropped.
+pub struct Charge {
+    seat: Arc<Seat>,
+    holder: Holder,
+    bytes: u64,
+}
+
+impl Connections {
+    pub fn new(most: Option<usize>, idle_timeout: Duration) -> Arc<Self> {
+        Arc::new(Self { quotas: Quotas::new(most), idle_timeout, table: Mutex::default(), freed: Notify::new() })
+    }
+
+    /// Waits for a place, and makes one by dropping the stranger that is longest past its grace. Meanwhile further
+    /// connections wait in the kernel.
+    pub async fn admit(self: &Arc<Self>) -> Arc<Seat> {
+        loop {
+            if let Some(seat) = self.try_to_admit() {
+                return Arc::new(seat);
+            }
+            let _ = timeout(LOOK_INTERVAL, self.freed.notified()).await;
+        }
+    }
+
+    fn try_to_admit(self: &Arc<Self>) -> Option<Seat> {
+        let (mut table, now) = (lock(&self.table), Instant::now());
+        let full = if table.strangers.len() >= self.quotas.strangers {
+            Full::of("the server", self.quotas.strangers, "connections that have not authenticated")
+        } else if table.open.len() >= self.quotas.all {
+            Full::of("the server", self.quotas.all, "connections")
+        } else {
+            table.next_id += 1;
+            let seat = Seat { connections: self.clone(), id: table.next_id, dropped: CancellationToken::new() };
+            table.place(&seat, Some(Standing::Stranger { safe_until: now + GRACE_IN_SILENCE }));
+            return Some(seat);
+        };
+        if let Some((_, stranger)) = table.strangers.first_key_value().filter(|((until, _), _)| *until <= now) {
+            stranger.cancel();
+            table.warn(format_args!("the server is at its limit of {} {}, and drops the slowest", full.1, full.2));
+        }
+        None
+    }
+}
+
+impl Full {
+    fn of(whose: &'static str, limit: impl ToString, what: &'static str) -> Self {
+        Self(whose, limit.to_string(), what)
+    }
+}
+
+impl Holder {
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Token(_) => "this token",
+            Self::Node(_) => "this node",
+        }
+    }
+}
+
+impl Table {
+    /// Every count changes here.
+    fn place(&mut self, seat: &Seat, standing: Option<Standing>) {
+        match self.open.remove(&seat.id) {
+            Some(Standing::Stranger { safe_until }) => drop(self.strangers.remove(&(safe_until, seat.id))),
+            Some(Standing::Held(holder)) => {
+                *self.count_of(holder) -= 1;
+                self.change(holder, |holdings| holdings.connections -= 1);
+            }
+            Some(Standing::Link) => self.links -= 1,
+            Some(Standing::InLine) | None => {}
+        }
+        let Some(standing) = standing else { return };
+        match standing {
+            Standing::Stranger { safe_until } => {
+                drop(self.strangers.insert((safe_until, seat.id), seat.dropped.clone()))
+            }
+            Standing::Held(holder) => {
+                *self.count_of(holder) += 1;
+                self.change(holder, |holdings| holdings.connections += 1);
+            }
+            Standing::Link => self.links += 1,
+            Standing::InLine => {}
+        }
+        self.open.insert(seat.id, standing);
+    }
+
+    fn count_of(&mut self, holder: Holder) -> &mut usize {
+        match holder {
+            Holder::Token(_) => &mut self.of_tokens,
+            Holder::Node(_) => &mut self.of_nodes,
+        }
+    }
+
+    fn change(&mut self, holder: Holder, change: impl FnOnce(&mut Holdings)) {
+        let holdings = self.holders.entry(holder).or_default();
+        change(holdings);
+        if holdings.connections == 0 && holdings.bytes == 0 {
+            self.holders.remove(&holder);
+        }
+    }
+
+    fn warn(&mut self, warning: std::fmt::Arguments<'_>) {
+        if self.warned.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
+            self.warned = Some(Instant::now());
+            tracing::warn!("{warning}; see --max-connections");
+        }
+    }
+}
+
+impl Seat {
+    pub fn idle_timeout(&self) -> Duration {
+        self.connections.idle_timeout
+    }
+
+    /// Does the work, unless the connection is dropped for a newcomer.
+    pub async fn while_kept(&self, work: impl Future<Output = ()>) {
+        self.dropped.run_until_cancelled(work).await;
+    }
+
+    /// The server's own delay is not held against a stranger. So a crowd of nodes that dial at once loses none.
+    pub async fn in_line<T>(&self, wait: impl Future<Output = T>) -> T {
+        self.move_to(Some(Standing::InLine));
+        let turn = wait.await;
+        self.move_to(Some(Standing::Stranger { safe_until: Instant::now() + GRACE_TO_AUTHENTICATE }));
+        turn
+    }
+
+    fn move_to(&self, standing: Option<Standing>) {
+        lock(&self.connections.table).place(self, standing);
+        self.connections.freed.notify_one();
+    }
+
+    fn standing(&self) -> Option<Standing> {
+        lock(&self.connections.table).open.get(&self.id).copied()
+    }
+
+    pub fn holder(&self) -> Option<Holder> {
+        if let Some(Standing::Held(holder)) = self.standing() { Some(holder) } else { None }
+    }
+
+    pub fn is_link(&self) -> bool {
+        matches!(self.standing(), Some(Standing::Link))
+    }
+
+    pub fn take_for(&self, holder: Holder) -> Result<(), Full> {
+        let quotas = &self.connections.quotas;
+        self.promote(Standing::Held(holder), |table| {
+            let (most, what) = match holder {
+                Holder::Token(_) => (quotas.of_tokens, "connections of clients"),
+                Holder::Node(_) => (quotas.of_nodes, "connections for the nodes' requests"),
+            };
+            if table.holders.get(&holder).is_some_and(|holdings| holdings.connections >= quotas.of_one_holder) {
+                return Some(Full::of(holder.noun(), quotas.of_one_holder, "connections"));
+            }
+            (*table.count_of(holder) >= most).then(|| Full::of("the server", most, what))
+        })
+    }
+
+    pub fn take_for_link(&self) -> Result<(), Full> {
+        let most = self.connections.quotas.links;
+        self.promote(Standing::Link, |table| (table.links >= most).then(|| Full::of("the server", most, "links")))
+    }
+
+    fn promote(&self, standing: Standing, objection: impl FnOnce(&mut Table) -> Option<Full>) -> Result<(), Full> {
+        let (mut table, most) = (lock(&self.connections.table), self.connections.quotas.authenticated);
+        let is_full = table.of_tokens + table.of_nodes + table.links >= most;
+        let in_all = || is_full.then(|| Full::of("the server", most, "authenticated connections"));
+        if let Some(full) = objection(&mut table).or_else(in_all) {
+            table.warn(format_args!("refused a connection with \"{full}\""));
+            return Err(full);
+        }
+        table.place(self, Some(standing));
+        self.connections.freed.notify_one();
+        Ok(())
+    }
+
+    /// `None` for a stranger, which is sent nothing that takes memory, and whose bodies are not read.
+    pub fn charge(self: &Arc<Self>, bytes: u64) -> Result<Option<Charge>, Full> {
+        let Some(holder) = self.holder() else { return Ok(None) };
+        let mut table = lock(&self.connections.table);
+        if table.holders.get(&holder).is_some_and(|holdings| holdings.bytes >= UNDER_WAY.0) {
+            return Err(Full::of(holder.noun(), UNDER_WAY, "in requests and answers under way"));
+        }
+        table.change(holder, |holdings| holdings.bytes += bytes);
+        Ok(Some(Charge { seat: self.clone(), holder, bytes }))
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.move_to(None);
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        lock(&self.seat.connections.table).change(self.holder, |holdings| holdings.bytes -= self.bytes);
+    }
+}
