@@ -13,4 +13,6 @@ if [ "$MUSTER_NODE_RANK" = 0 ]; then
     start --head --port="$MASTER_PORT" --include-dashboard=false
     RAY_ADDRESS=$head exec "$@"
 fi
+# By default a worker waits 40 s for the head, which a busy node may need longer to start. This is five minutes.
+export RAY_NUM_REDIS_GET_RETRIES=150
 start --address="$head" --block

@@ -46,6 +46,7 @@ fn member_lost() {
 #[test]
 fn no_fate_sharing() {
     const SIZE: usize = 64;
+    let _turn = crate::turn_to_be_heavy();
     let cluster = Cluster::new(MUSTER);
     // Linux shares the CPUs out by session. In that of its agents, the server would get next to nothing.
     cluster.start_server(Launch::default().wrapper(&["setsid"]));

@@ -38,6 +38,7 @@ fn lines_with<'a>(text: &'a str, words: &str) -> Vec<&'a str> {
 fn pytorch_resumes_on_a_spare_and_ends_with_the_same_weights() {
     require_machines!();
     require!(installed("torch/bin/torchrun").is_some(), "it needs PyTorch, which scripts/tools installs");
+    let _turn = crate::turn_to_be_heavy();
     let (network, cluster) = networked(&["--lost-after", "10s"]);
     let join = |name| {
         let machine = network.machine();
@@ -80,6 +81,7 @@ fn shut_ray_in(_inside: &Network, programs: &Path) {
 fn ray_runs_on_through_a_restart_of_every_agent() {
     require_machines!();
     require!(installed("ray/bin/ray").is_some(), "it needs Ray, which scripts/tools installs");
+    let _turn = crate::turn_to_be_heavy();
     let ((network, cluster), programs) = (networked(&[]), installed("ray/bin").unwrap());
     shut_ray_in(&network, &programs);
     let folder = cluster.root().join("r");

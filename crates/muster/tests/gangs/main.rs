@@ -20,9 +20,17 @@ mod output;
 mod scaling;
 mod seating;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use muster_testkit::{Cluster, Daemon, Gate, Launch, Ledger, Network, Value, wait_for};
 
 const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
+
+/// For a test that keeps the machine busy by itself. Ray has limits of 30 s on its own start that no setting lifts.
+fn turn_to_be_heavy() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// With agents of one CPU each, which have joined in this order.
 fn cluster_of(names: &[&str]) -> (Cluster, Vec<Daemon>) {
