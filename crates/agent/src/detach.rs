@@ -15,6 +15,8 @@ use muster_keeper::processes::Process;
 
 /// The flag that the supervisor gets in the place of [`DETACH`].
 pub const SUPERVISE: &str = "--supervise";
+/// In the data folder.
+pub(crate) const LOG: &str = "agent.log";
 const DETACH: &str = "--detach";
 /// A mistake in the agent's set-up shows within this time.
 const WATCHED_FOR: Duration = Duration::from_secs(1);
@@ -26,8 +28,7 @@ pub fn start(data_dir: &Path) -> Result<String> {
     let cannot_use = || format!("cannot use the data folder {}", data_dir.display());
     DirBuilder::new().recursive(true).mode(0o700).create(data_dir).with_context(cannot_use)?;
     let open = |path: &Path| File::options().create(true).read(true).append(true).mode(0o600).open(path);
-    let (lock, log_path) =
-        (open(&data_dir.join("detached.lock")).with_context(cannot_use)?, data_dir.join("agent.log"));
+    let (lock, log_path) = (open(&data_dir.join("detached.lock")).with_context(cannot_use)?, data_dir.join(LOG));
     match lock.try_lock() {
         Ok(()) => {}
         Err(TryLockError::WouldBlock) => {

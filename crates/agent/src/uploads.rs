@@ -6,7 +6,7 @@ use std::{
     io::{self, BufRead, BufReader, Write},
     path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use muster_keeper::layout::{Layout, create_private_file, create_private_folder};
@@ -15,15 +15,21 @@ use muster_protocol::wire;
 use reqwest::{Method, Response};
 use ring::digest;
 use rustix::fs::{MemfdFlags, memfd_create};
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::{
+    sync::{OwnedMutexGuard, Semaphore},
+    time::timeout,
+};
 
 use crate::{
     disk::Disk,
     remote::{Remote, Retry, cause_of, refusal},
+    retention::{
+        Retention,
+        shelf::{self, Bounds, Shelved},
+    },
 };
 
-/// Archives that are in use stay, even beyond these.
-const CACHE_SIZE: Size = Size::gib(4);
+/// Archives that are in use stay, even beyond this and the size.
 const CACHE_FILES: usize = 256;
 const MOST_IN_MEMORY: Size = Size::mib(64);
 const CONCURRENT_DOWNLOADS: usize = 2;
@@ -35,7 +41,10 @@ const WRITE_BYTES: usize = 1 << 20;
 pub struct Uploads {
     layout: Layout,
     remote: Remote,
+    retention: Retention,
     disk: Disk,
+    /// One at a time, or each would make the same room.
+    trims: Disk,
     downloads: Arc<Semaphore>,
     entries: Arc<Mutex<HashMap<FileId, Lease>>>,
 }
@@ -46,8 +55,8 @@ pub struct Lease(Arc<tokio::sync::Mutex<Entry>>);
 
 #[derive(Default)]
 struct Entry {
-    /// `None` until this agent has verified the file, which a crash of the machine may have spoiled.
-    used: Option<Instant>,
+    /// By this agent, since a crash of the machine may have spoiled the file.
+    is_verified: bool,
 }
 
 enum Setback {
@@ -56,9 +65,17 @@ enum Setback {
 }
 
 impl Uploads {
-    pub fn new(layout: Layout, remote: Remote) -> Self {
+    pub fn new(layout: Layout, remote: Remote, retention: Retention) -> Self {
         let downloads = Arc::new(Semaphore::new(CONCURRENT_DOWNLOADS));
-        Self { layout, remote, disk: Disk::with_threads(4), downloads, entries: Arc::default() }
+        Self {
+            layout,
+            remote,
+            retention,
+            disk: Disk::with_threads(4),
+            trims: Disk::with_threads(1),
+            downloads,
+            entries: Arc::default(),
+        }
     }
 
     fn entries(&self) -> MutexGuard<'_, HashMap<FileId, Lease>> {
@@ -69,9 +86,12 @@ impl Uploads {
     pub async fn fetch(&self, id: &FileId) -> io::Result<Lease> {
         let lease = self.entries().entry(id.clone()).or_default().clone();
         let mut entry = lease.0.lock().await;
-        let (path, expected, verified) = (self.layout.upload(id), id.clone(), entry.used.is_some());
-        let is_cached =
-            move || if verified { path.is_file() } else { hash(&path).is_ok_and(|it| it == expected.as_str()) };
+        let (path, expected, verified) = (self.layout.upload(id), id.clone(), entry.is_verified);
+        let is_cached = move || {
+            // A disk that has turned read-only still has the file.
+            let _ = shelf::note_use(&path);
+            if verified { path.is_file() } else { hash(&path).is_ok_and(|it| it == expected.as_str()) }
+        };
         if !self.disk.run(is_cached).await {
             let mut retry = Retry::default();
             loop {
@@ -85,7 +105,7 @@ impl Uploads {
             }
             self.trim().await;
         }
-        entry.used = Some(Instant::now());
+        entry.is_verified = true;
         Ok(lease.clone())
     }
 
@@ -136,27 +156,40 @@ impl Uploads {
     }
 
     /// Removes the archives that were used longest ago.
-    async fn trim(&self) {
-        let cache = self.layout.cache();
-        let mut files = self.disk.run(move || list(&cache)).await;
-        files.sort_by_cached_key(|(id, _)| self.entries().get(id).and_then(|it| it.0.try_lock().ok()?.used));
-        let (mut count, mut bytes) = (files.len(), files.iter().map(|(_, size)| size).sum::<u64>());
-        for (id, size) in files {
-            if count <= CACHE_FILES && bytes <= CACHE_SIZE.0 {
-                break;
-            }
-            let lease = self.entries().entry(id.clone()).or_default().clone();
-            // The table holds one reference, and this loop another.
-            if Arc::strong_count(&lease.0) == 2
-                && let Ok(mut entry) = lease.0.try_lock_owned()
-            {
-                (entry.used, count, bytes) = (None, count - 1, bytes - size);
-                let path = self.layout.upload(&id);
-                self.disk.run(move || drop((fs::remove_file(path), entry))).await;
-            }
-        }
-        self.entries()
-            .retain(|_, it| Arc::strong_count(&it.0) > 1 || it.0.try_lock().is_ok_and(|it| it.used.is_some()));
+    pub async fn trim(&self) {
+        let this = self.clone();
+        self.trims.run(move || this.trim_now()).await;
+        self.entries().retain(|_, it| it.is_held() || it.0.try_lock().is_ok_and(|it| it.is_verified));
+    }
+
+    fn trim_now(&self) {
+        let held: Vec<_> = self.entries().iter().filter(|(_, it)| it.is_held()).map(|(id, _)| id.clone()).collect();
+        // So that an archive's age counts from the end of a long task.
+        held.iter().for_each(|id| drop(shelf::note_use(&self.layout.upload(id))));
+        let id_of = |file: &Shelved| FileId::try_from(file.path.file_name()?.to_str()?.to_owned()).ok();
+        let mut files = shelf::list(&self.layout.cache());
+        files.retain(|file| id_of(file).is_some());
+        let Retention { uploads, cache_age, .. } = self.retention;
+        let bounds = Bounds { bytes: uploads.0, age: cache_age, least_weight: 0, files: CACHE_FILES };
+        bounds.enforce(&files, None, |file| {
+            id_of(file).and_then(|id| self.claim(id)).is_some_and(|mut entry| {
+                entry.is_verified = false;
+                fs::remove_file(&file.path).is_ok()
+            })
+        });
+    }
+
+    /// `None` for an archive that is in use. Nobody can take a lease meanwhile, since the table is locked.
+    fn claim(&self, id: FileId) -> Option<OwnedMutexGuard<Entry>> {
+        let mut entries = self.entries();
+        Some(&*entries.entry(id).or_default()).filter(|lease| !lease.is_held())?.0.clone().try_lock_owned().ok()
+    }
+}
+
+impl Lease {
+    /// For the table's own, which does not count.
+    fn is_held(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
     }
 }
 
@@ -207,11 +240,4 @@ fn hash(path: &Path) -> io::Result<String> {
         reader.consume(reader.buffer().len());
     }
     Ok(hex::encode(hash.finish()))
-}
-
-fn list(cache: &Path) -> Vec<(FileId, u64)> {
-    let file = |entry: fs::DirEntry| {
-        Some((entry.file_name().into_string().ok()?.try_into().ok()?, entry.metadata().ok()?.len()))
-    };
-    fs::read_dir(cache).into_iter().flatten().flatten().filter_map(file).collect()
 }

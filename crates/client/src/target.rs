@@ -54,20 +54,21 @@ pub struct Given {
 
 impl Given {
     pub fn read(server: Option<&str>, token_file: Option<&Path>) -> Result<Self, TargetError> {
-        let variable = |name| {
-            env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
-        };
-        let addresses =
-            |origin, text: &str| address::parse_list(text).map_err(|cause| TargetError::Address { origin, cause });
-        let servers = match server {
-            Some(text) => Some(addresses("--server", text)?),
-            None => variable("MUSTER_SERVER").map(|text| addresses("MUSTER_SERVER", &text)).transpose()?,
-        };
+        let servers = Self::servers(server)?;
         let token = match token_file {
             Some(path) => Some(read_token(&path.display().to_string(), fs::File::open(path))?),
             None => variable("MUSTER_TOKEN").map(|text| parse_token("MUSTER_TOKEN", &text)).transpose()?,
         };
         Ok(Self { servers, token })
+    }
+
+    pub fn servers(flag: Option<&str>) -> Result<Option<Vec<String>>, TargetError> {
+        let addresses =
+            |origin, text: &str| address::parse_list(text).map_err(|cause| TargetError::Address { origin, cause });
+        match flag {
+            Some(text) => addresses("--server", text).map(Some),
+            None => variable("MUSTER_SERVER").map(|text| addresses("MUSTER_SERVER", &text)).transpose(),
+        }
     }
 
     /// `None` if nothing names a server. The saved login is read only if it is needed.
@@ -88,6 +89,10 @@ impl Given {
         };
         Ok(Some(target))
     }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
 }
 
 pub fn parse_token(origin: &str, text: &str) -> Result<Token, TargetError> {

@@ -40,11 +40,7 @@ pub enum Version {
 impl Cgroups {
     /// For the agent's start. Also gives what cannot be enforced, one sentence each.
     pub fn prepare() -> (Self, Vec<String>) {
-        let unified = own(Version::V2).map(|own| match own.parent() {
-            Some(parent) if own.ends_with(AGENT_LEAF) => parent.to_owned(),
-            _ => own,
-        });
-        let unified = unified.ok_or_else(|| "no cgroup v2 is mounted".to_owned()).and_then(writable);
+        let unified = unified_base();
         let memory = match own(Version::V1) {
             Some(own) => writable(own).map(|own| (Version::V1, own)),
             None => unified.clone().and_then(pass_memory_down).map(|base| (Version::V2, base)),
@@ -61,6 +57,15 @@ impl Cgroups {
         let cgroups = Self { trees: unified.ok(), memory: memory.ok() };
         cgroups.sweep();
         (cgroups, caveats)
+    }
+
+    /// What [`Self::prepare`] would find for the trees and for the memory limits. It changes nothing.
+    pub fn foresee() -> (Result<PathBuf, String>, Result<(), String>) {
+        let memory = match own(Version::V1) {
+            Some(own) => writable(own).map(drop),
+            None => unified_base().and_then(|base| could_pass_memory_down(&base)),
+        };
+        (unified_base(), memory)
     }
 
     pub(crate) fn tree(&self, mark: &str) -> Option<PathBuf> {
@@ -187,8 +192,33 @@ fn writable(cgroup: PathBuf) -> Result<PathBuf, String> {
     }
 }
 
+fn unified_base() -> Result<PathBuf, String> {
+    let own = own(Version::V2).ok_or_else(|| "no cgroup v2 is mounted".to_owned())?;
+    writable(own.parent().filter(|_| own.ends_with(AGENT_LEAF)).unwrap_or(&own).to_owned())
+}
+
+fn lists_memory(cgroup: &Path, file: &str) -> bool {
+    get(cgroup, file).split_whitespace().any(|controller| controller == "memory")
+}
+
+fn could_pass_memory_down(base: &Path) -> Result<(), String> {
+    if !lists_memory(base, "cgroup.controllers") {
+        return Err(format!("the cgroup {} has no memory controller", base.display()));
+    }
+    // Only the root has no type, and only it may both hold processes and pass a controller down.
+    let is_root = !base.join("cgroup.type").exists();
+    let is_ours = |pid: &str| {
+        let is_parent = getppid().is_some_and(|parent| parent.is_init() && pid == "1");
+        is_parent || fs::read_link(format!("/proc/{pid}/exe")).ok() == fs::read_link("/proc/self/exe").ok()
+    };
+    if is_root || get(base, "cgroup.procs").lines().all(is_ours) {
+        return Ok(());
+    }
+    Err(format!("the agent would share the cgroup {} with other processes", base.display()))
+}
+
 fn pass_memory_down(base: PathBuf) -> Result<PathBuf, String> {
-    if !get(&base, "cgroup.controllers").split_whitespace().any(|controller| controller == "memory") {
+    if !lists_memory(&base, "cgroup.controllers") {
         return Err(format!("the cgroup {} has no memory controller", base.display()));
     }
     let enable = || set(&base, "cgroup.subtree_control", "+memory");

@@ -7,7 +7,7 @@ use std::{
 
 use muster_client::{
     Client, Error, Home,
-    target::{Given, Target},
+    target::{Given, Target, TargetError},
 };
 use muster_model::Span;
 
@@ -24,6 +24,8 @@ pub const LONG_POLL: Duration = Duration::from_secs(10);
 const OUTAGE: Span = Span::minutes(10);
 /// A local cluster that was just killed holds its lock for a moment longer.
 const LOCAL_DYING: Duration = Duration::from_secs(2);
+/// Even a command that tries once waits so long for a standby to lead.
+const TAKEOVER: Duration = Duration::from_secs(20);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -39,7 +41,12 @@ impl Access {
     }
 
     pub fn target(&self) -> Result<Option<Target>> {
-        Ok(self.given()?.resolve(|| Home::find().map_or(Ok(None), |home| Target::load(&home.login_file())))?)
+        Ok(self.find_target()?)
+    }
+
+    pub fn find_target(&self) -> std::result::Result<Option<Target>, TargetError> {
+        let given = Given::read(self.server.as_deref(), self.token_file.as_deref())?;
+        given.resolve(|| Home::find().map_or(Ok(None), |home| Target::load(&home.login_file())))
     }
 
     /// Contacts and starts nothing.
@@ -133,6 +140,7 @@ impl Cluster {
             return Ok(());
         }
         match &self.local {
+            None if matches!(error, Error::Standby { .. }) && failing_for < TAKEOVER => Ok(()),
             Some(_) if matches!(error, Error::Unreachable { .. }) && failing_for < LOCAL_DYING => Ok(()),
             Some(lease) => Err(lease.failure(format!("the local cluster does not answer: {error}"))),
             None => Err(error.into()),

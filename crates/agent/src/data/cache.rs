@@ -4,7 +4,7 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
+    fs,
     io::{self, ErrorKind},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -12,18 +12,21 @@ use std::{
         Arc, Mutex, MutexGuard, PoisonError, Weak,
         atomic::{AtomicU64, Ordering},
     },
-    time::SystemTime,
 };
 
 use muster_keeper::layout::create_private_folder;
-use muster_model::Size;
 use muster_storage::{Error, Object, Storage};
 use tokio::sync::Semaphore;
 
 use super::disk_error;
-use crate::disk::Disk;
+use crate::{
+    disk::Disk,
+    retention::{
+        Retention,
+        shelf::{self, Bounds},
+    },
+};
 
-const SIZE_VARIABLE: &str = "MUSTER_INPUT_CACHE";
 /// By default the cache takes one part in this many of the room that the disk has for it.
 const SHARE_OF_DISK: u64 = 4;
 /// A smaller file counts as this much, which bounds their number.
@@ -36,7 +39,7 @@ pub struct Cache {
     folder: PathBuf,
     /// Nothing is synced, so nothing of an earlier boot is trusted.
     boot: String,
-    size: Option<Size>,
+    retention: Retention,
     disk: Disk,
     downloads: Semaphore,
     /// Whoever looks for a file or downloads it holds its lock.
@@ -51,12 +54,15 @@ fn locked(busy: &Mutex<Busy>) -> MutexGuard<'_, Busy> {
 }
 
 impl Cache {
-    pub fn new(folder: PathBuf, boot: &str, disk: Disk) -> Self {
-        let size = std::env::var(SIZE_VARIABLE).ok().and_then(|text| {
-            text.parse().inspect_err(|error| tracing::warn!("{SIZE_VARIABLE} is ignored: {error}")).ok()
-        });
+    pub fn new(folder: PathBuf, boot: &str, disk: Disk, retention: Retention) -> Self {
         let (downloads, untrimmed) = (Semaphore::new(CONCURRENT_DOWNLOADS), AtomicU64::new(TRIM_EVERY));
-        Self { folder, boot: boot.to_owned(), size, disk, downloads, busy: Arc::default(), untrimmed }
+        Self { folder, boot: boot.to_owned(), retention, disk, downloads, busy: Arc::default(), untrimmed }
+    }
+
+    /// It blocks.
+    pub fn sweep(&self) {
+        // There is no folder before the first download.
+        let _ = trim(&self.folder, self.retention, None, &self.busy);
     }
 
     /// Makes `place` a link to the object's bytes. A download that was cut short goes on where it stopped.
@@ -67,7 +73,7 @@ impl Cache {
         let _mine = lock.lock().await;
         let (file, part) = (self.folder.join(&name), self.folder.join(format!("{name}.part")));
         let cached = file.clone();
-        if self.disk.run(move || File::open(cached)?.set_modified(SystemTime::now())).await.is_err() {
+        if self.disk.run(move || shelf::note_use(&cached)).await.is_err() {
             let _turn = self.downloads.acquire().await;
             self.make_room(object.size).await.map_err(disk_error)?;
             let got = storage.get(object, &part).await;
@@ -99,16 +105,16 @@ impl Cache {
 
     async fn make_room(&self, bytes: u64) -> io::Result<()> {
         let weight = bytes.max(LEAST_WEIGHT);
-        let every = self.size.map_or(TRIM_EVERY, |size| TRIM_EVERY.min(size.0 / 8));
+        let every = self.retention.inputs.map_or(TRIM_EVERY, |size| TRIM_EVERY.min(size.0 / 8));
         let is_due = self.untrimmed.fetch_add(weight, Ordering::Relaxed) + weight >= every;
         if is_due {
             self.untrimmed.store(0, Ordering::Relaxed);
         }
-        let (folder, size, busy) = (self.folder.clone(), self.size, self.busy.clone());
+        let (folder, retention, busy) = (self.folder.clone(), self.retention, self.busy.clone());
         self.disk
             .run(move || {
                 create_private_folder(&folder)?;
-                if is_due { trim(&folder, size, weight, &busy) } else { Ok(()) }
+                if is_due { trim(&folder, retention, Some(weight), &busy) } else { Ok(()) }
             })
             .await
     }
@@ -126,30 +132,22 @@ fn link(file: &Path, place: &Path) -> io::Result<()> {
 }
 
 /// Removes the files that were used longest ago, but none that is in use.
-fn trim(folder: &Path, size: Option<Size>, coming: u64, busy: &Mutex<Busy>) -> io::Result<()> {
-    let entries = fs::read_dir(folder)?.flatten();
-    let mut files: Vec<_> = entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.path()))).collect();
-    files.sort_by_key(|(found, _)| found.modified().ok());
-    let disk = rustix::fs::statvfs(folder)?;
-    let room = disk.f_bavail * disk.f_frsize + files.iter().map(|(found, _)| found.len()).sum::<u64>();
-    let most = size.map_or(room / SHARE_OF_DISK, |size| size.0);
-    let mut total = coming + files.iter().map(|(found, _)| found.len().max(LEAST_WEIGHT)).sum::<u64>();
-    for (found, path) in files.into_iter().filter(|(found, _)| found.nlink() == 1) {
-        if total <= most {
-            break;
-        }
-        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+fn trim(folder: &Path, retention: Retention, coming: Option<u64>, busy: &Mutex<Busy>) -> io::Result<()> {
+    let (disk, files) = (rustix::fs::statvfs(folder)?, shelf::list(folder));
+    let room = disk.f_bavail * disk.f_frsize + files.iter().map(|file| file.found.len()).sum::<u64>();
+    let bytes = retention.inputs.map_or(room / SHARE_OF_DISK, |size| size.0);
+    let bounds = Bounds { bytes, age: retention.cache_age, least_weight: LEAST_WEIGHT, files: usize::MAX };
+    bounds.enforce(&files, coming, |file| {
+        let name = file.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let lock = Arc::new(tokio::sync::Mutex::new(()));
         let _mine = lock.try_lock();
-        let is_mine = {
+        let is_mine = file.found.nlink() == 1 && {
             let mut busy = locked(busy);
             let is_free = busy.get(&name).is_none_or(|lock| lock.strong_count() == 0);
             busy.extend(is_free.then(|| (name, Arc::downgrade(&lock))));
             is_free
         };
-        if is_mine && fs::remove_file(&path).is_ok() {
-            total -= found.len().max(LEAST_WEIGHT);
-        }
-    }
+        is_mine && fs::remove_file(&file.path).is_ok()
+    });
     Ok(())
 }

@@ -3,6 +3,7 @@
 //! **Invariant:** only the [`watcher`] process calls the driver, and every wait for it has a deadline.
 
 mod findings;
+mod glance;
 mod nvml;
 mod roster;
 mod selection;
@@ -17,7 +18,7 @@ use tokio::{
     time::timeout,
 };
 
-pub use self::{findings::Findings, vigil::Vigil};
+pub use self::{findings::Findings, glance::Glance, vigil::Vigil};
 use crate::shell::Events;
 
 const MOST_REQUESTS: usize = 64;

@@ -36,10 +36,14 @@ struct Entry {
 }
 
 impl Roster {
+    pub fn new(boot: u64) -> Self {
+        Self { version: VERSION, boot, entries: Vec::new() }
+    }
+
     pub fn read(path: &Path, boot: u64) -> Self {
         let saved = fs::read(path).ok().and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
         let saved = saved.filter(|saved| saved.version == VERSION && saved.boot == boot);
-        saved.unwrap_or(Self { version: VERSION, boot, entries: Vec::new() })
+        saved.unwrap_or(Self::new(boot))
     }
 
     pub fn save(&self, path: &Path) -> io::Result<()> {

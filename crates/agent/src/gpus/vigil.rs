@@ -178,7 +178,7 @@ impl Vigil {
     }
 }
 
-fn spawn() -> io::Result<Child> {
+pub(super) fn spawn() -> io::Result<Child> {
     // This very build, even if its file has been replaced since.
     let mut command = Command::new("/proc/self/exe");
     command.arg0("muster").arg("gpu-watcher");

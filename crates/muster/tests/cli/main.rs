@@ -2,6 +2,10 @@
 
 mod access;
 mod bad_input;
+mod doctor;
+#[expect(dead_code, reason = "the tests of GPUs use the rest")]
+#[path = "../gpus/driver.rs"]
+mod driver;
 mod examples;
 mod files;
 mod following;
@@ -9,11 +13,13 @@ mod jobs;
 mod local;
 mod output;
 mod pools;
+mod retention;
+mod snapshots;
 mod terminal;
 mod usage;
 mod why;
 
-use muster_testkit::{Cluster, Finished};
+use muster_testkit::{Cluster, Finished, Launch};
 
 const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
 
@@ -27,6 +33,11 @@ fn remote() -> Cluster {
     let cluster = Cluster::start(MUSTER, &[]);
     cluster.agent("a", &["--cpus", "4"]);
     cluster
+}
+
+/// For a process that must not find the machine's own Docker.
+fn no_docker(cluster: &Cluster, words: &[&str]) -> Launch {
+    Launch::flags(words).env("DOCKER_HOST", &format!("unix://{}/no-docker", cluster.root().display()))
 }
 
 fn words(line: &str) -> Vec<&str> {
