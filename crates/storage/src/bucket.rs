@@ -2,6 +2,7 @@
 
 use std::{
     fs::File,
+    ops::Range,
     os::unix::fs::FileExt,
     path::Path,
     sync::{
@@ -91,6 +92,16 @@ impl Bucket {
 
     pub async fn head(&self, location: &Location) -> Result<ObjectMeta> {
         within(PROMPTLY, self.store.head(&key(location)?)).await
+    }
+
+    pub async fn read(&self, location: &Location, range: Range<u64>) -> Result<Vec<u8>> {
+        let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
+        let mut body = within(PROMPTLY, self.store.get_opts(&key(location)?, options)).await?.into_stream();
+        let mut bytes = Vec::new();
+        while let Some(chunk) = within(PROMPTLY, body.try_next()).await? {
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes)
     }
 
     pub async fn delete(&self, location: &Location) -> Result<()> {

@@ -7,11 +7,10 @@ use muster_model::{
     exit::{Output, Status, StreamSizes, Usage},
     records::{Assignment, AttemptRecord, Verdict},
 };
-use rusqlite::{Connection, Row, params};
 
 use crate::{
     Result, View,
-    columns::{Cached, Checked, capped, json},
+    sql::{Checked, Db, Row, Value, params, tables::ATTEMPTS},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,63 +22,58 @@ pub struct Attempt {
     pub record: AttemptRecord,
 }
 
-pub(crate) fn put(db: &Connection, attempts: &BTreeMap<(TaskId, u32), Option<AttemptRecord>>) -> Result<()> {
-    let mut put = db.prepare_cached(
-        "INSERT OR REPLACE INTO attempts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-    )?;
-    for ((task, number), attempt) in attempts {
-        let Some(attempt) = attempt else {
-            db.run(
-                "DELETE FROM attempts WHERE job = ? AND idx = ? AND number = ?",
-                (task.job.0, task.index.0, number),
-            )?;
-            continue;
-        };
-        let (code, signal) = match attempt.status {
-            Some(Status::Code(code)) => (Some(code), None),
-            Some(Status::Signal(signal)) => (None, Some(signal)),
-            None => (None, None),
-        };
-        let (sizes, stdout, stderr) = match &attempt.output {
-            Some(Output::Inline { stdout, stderr }) => (None, Some(stdout), Some(stderr)),
-            Some(Output::Spooled(sizes)) => (Some(sizes), None, None),
-            None => (None, None, None),
-        };
-        put.execute(params![
-            task.job.0,
-            task.index.0,
-            number,
-            attempt.assignment.0,
-            attempt.node.0,
-            attempt.outcome.code(),
-            attempt.charged,
-            code,
-            signal,
-            attempt.reason,
-            attempt.started.map(|time| time.0),
-            capped(attempt.usage.elapsed_us),
-            capped(attempt.usage.cpu_us),
-            capped(attempt.usage.peak_memory.0),
-            sizes.map(|sizes| capped(sizes.stdout)),
-            sizes.map(|sizes| capped(sizes.stderr)),
-            sizes.map(|sizes| capped(sizes.outputs)),
-            stdout,
-            stderr,
-        ])?;
+pub(crate) fn put(db: Db<'_>, attempts: &BTreeMap<(TaskId, u32), Option<AttemptRecord>>) -> Result<()> {
+    for ((task, number), _) in attempts.iter().filter(|(_, attempt)| attempt.is_none()) {
+        db.run("DELETE FROM attempts WHERE job = ? AND idx = ? AND number = ?", (task.job.0, task.index.0, *number))?;
     }
-    Ok(())
+    let rows = attempts.iter().filter_map(|((task, number), attempt)| Some(to_row(*task, *number, attempt.as_ref()?)));
+    db.put(&ATTEMPTS, rows)
 }
 
-pub(crate) fn judge(db: &Connection, verdicts: &BTreeMap<(TaskId, u32), Verdict>) -> Result<()> {
+fn to_row(task: TaskId, number: u32, attempt: &AttemptRecord) -> Vec<Value<'_>> {
+    let (code, signal) = match attempt.status {
+        Some(Status::Code(code)) => (Some(code), None),
+        Some(Status::Signal(signal)) => (None, Some(signal)),
+        None => (None, None),
+    };
+    let (sizes, stdout, stderr) = match &attempt.output {
+        Some(Output::Inline { stdout, stderr }) => (None, Some(stdout), Some(stderr)),
+        Some(Output::Spooled(sizes)) => (Some(sizes), None, None),
+        None => (None, None, None),
+    };
+    params![
+        task.job.0,
+        task.index.0,
+        number,
+        attempt.assignment.0,
+        attempt.node.0,
+        attempt.outcome.code(),
+        attempt.charged,
+        code,
+        signal,
+        attempt.reason.as_ref(),
+        attempt.started.map(|time| time.0),
+        attempt.usage.elapsed_us,
+        attempt.usage.cpu_us,
+        attempt.usage.peak_memory.0,
+        sizes.map(|sizes| sizes.stdout),
+        sizes.map(|sizes| sizes.stderr),
+        sizes.map(|sizes| sizes.outputs),
+        stdout,
+        stderr,
+    ]
+}
+
+pub(crate) fn judge(db: Db<'_>, verdicts: &BTreeMap<(TaskId, u32), Verdict>) -> Result<()> {
     for ((task, number), verdict) in verdicts {
-        let (job, index) = (task.job.0, task.index.0);
+        let (job, index, number) = (task.job.0, task.index.0, *number);
         match verdict.amendment() {
             None => db.run(
-                "UPDATE attempts SET charged = 1 WHERE job = ? AND idx = ? AND number = ?",
+                "UPDATE attempts SET charged = TRUE WHERE job = ? AND idx = ? AND number = ?",
                 (job, index, number),
             )?,
             Some((outcome, reason)) => db.run(
-                "UPDATE attempts SET charged = 0, outcome = ?, reason = ? WHERE job = ? AND idx = ? AND number = ?",
+                "UPDATE attempts SET charged = FALSE, outcome = ?, reason = ? WHERE job = ? AND idx = ? AND number = ?",
                 (outcome.code(), reason, job, index, number),
             )?,
         };
@@ -100,7 +94,7 @@ macro_rules! select_attempts {
     };
 }
 
-fn from_row(row: &Row<'_>) -> rusqlite::Result<Attempt> {
+fn from_row(row: &Row<'_>) -> Result<Attempt> {
     let output = match (row.get(13)?, row.get(16)?) {
         (Some(stdout), _) => {
             Some(Output::Spooled(StreamSizes { stdout, stderr: row.get(14)?, outputs: row.get(15)?, metrics: 0 }))
@@ -108,19 +102,19 @@ fn from_row(row: &Row<'_>) -> rusqlite::Result<Attempt> {
         (None, Some(stdout)) => Some(Output::Inline { stdout, stderr: row.get(17)? }),
         (None, None) => None,
     };
-    let signal = row.get::<_, Option<u8>>(7)?.map(Status::Signal);
+    let signal = row.get::<Option<u8>>(7)?.map(Status::Signal);
     let record = AttemptRecord {
         assignment: AssignmentId(row.get(2)?),
         node: NodeId(row.get(3)?),
-        outcome: row.get::<_, Checked<Outcome>>(4)?.0,
+        outcome: row.get::<Checked<Outcome>>(4)?.0,
         charged: row.get(5)?,
-        status: row.get::<_, Option<u8>>(6)?.map(Status::Code).or(signal),
+        status: row.get::<Option<u8>>(6)?.map(Status::Code).or(signal),
         reason: row.get(8)?,
-        started: row.get::<_, Option<i64>>(9)?.map(WallTime),
+        started: row.get::<Option<i64>>(9)?.map(WallTime),
         usage: Usage { elapsed_us: row.get(10)?, cpu_us: row.get(11)?, peak_memory: Size(row.get(12)?) },
         output,
     };
-    Ok(Attempt { number: row.get(0)?, node: row.get::<_, Option<String>>(1)?.unwrap_or_default(), record })
+    Ok(Attempt { number: row.get(0)?, node: row.get::<Option<String>>(1)?.unwrap_or_default(), record })
 }
 
 impl View<'_> {
@@ -133,7 +127,7 @@ impl View<'_> {
         let key = (task.job.0, task.index.0);
         let mut attempts = self.0.all(select_attempts!(""), key, from_row)?;
         let running = "SELECT record FROM assignments WHERE job = ? AND idx = ? AND running";
-        for assignment in self.0.all(running, key, |row| json(row, 0))? {
+        for assignment in self.0.all(running, key, |row| row.json(0))? {
             attempts.push(self.running_attempt(&assignment)?);
         }
         attempts.sort_by_key(|attempt| attempt.number);
@@ -141,7 +135,6 @@ impl View<'_> {
     }
 
     fn running_attempt(&self, assignment: &Assignment) -> Result<Attempt> {
-        let node = self.0.first("SELECT name FROM nodes WHERE id = ?", [assignment.node.0], |row| row.get(0))?;
         let record = AttemptRecord {
             assignment: assignment.id,
             node: assignment.node,
@@ -153,6 +146,10 @@ impl View<'_> {
             usage: Usage::default(),
             output: None,
         };
-        Ok(Attempt { number: assignment.number, node: node.unwrap_or_default(), record })
+        Ok(Attempt { number: assignment.number, node: self.node_name(assignment.node)?, record })
+    }
+
+    pub(crate) fn node_name(&self, node: NodeId) -> Result<String> {
+        Ok(self.0.first("SELECT name FROM nodes WHERE id = ?", [node.0], |row| row.get(0))?.unwrap_or_default())
     }
 }

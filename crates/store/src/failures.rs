@@ -2,10 +2,7 @@
 
 use muster_model::{JobId, TaskId, TaskIndex};
 
-use crate::{
-    Attempt, Result, View,
-    columns::{Cached, capped},
-};
+use crate::{Attempt, Result, View, sql::Row};
 
 /// The attempts with one outcome and one reason.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,17 +23,16 @@ const OF_A_TASK: &str = "SELECT count(*) AS size, max(rowid) AS last FROM attemp
 impl View<'_> {
     /// The most frequent first. It reads nothing of the successes.
     pub fn failures(&self, job: JobId, task: Option<TaskIndex>, limit: usize) -> Result<Vec<Failures>> {
-        let group = |row: &rusqlite::Row<'_>| Ok((row.get::<_, u64>(0)?, row.get::<_, i64>(1)?));
+        let group = |row: &Row<'_>| Ok((row.get::<u64>(0)?, row.get::<i64>(1)?));
         let groups = match task {
-            None => self.0.all(OF_A_JOB, (capped(job.0), limit), group)?,
-            Some(index) => self.0.all(OF_A_TASK, (capped(job.0), index.0, limit), group)?,
+            None => self.0.all(OF_A_JOB, (job.0, limit), group)?,
+            Some(index) => self.0.all(OF_A_TASK, (job.0, index.0, limit), group)?,
         };
         let mut failures = Vec::new();
         for (count, last) in groups {
-            let (task, number) =
-                self.0.query_row("SELECT idx, number FROM attempts WHERE rowid = ?", [last], |row| {
-                    Ok((TaskIndex(row.get(0)?), row.get(1)?))
-                })?;
+            let sql = "SELECT idx, number FROM attempts WHERE rowid = ?";
+            let found = self.0.first(sql, [last], |row| Ok((TaskIndex(row.get(0)?), row.get(1)?)))?;
+            let Some((task, number)) = found else { continue };
             let example = self.ended_attempt(TaskId { job, index: task }, number)?;
             failures.extend(example.map(|example| Failures { count, task, example }));
         }
@@ -60,7 +56,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(&folder.path().join("muster.db")).unwrap();
         let explain = format!("EXPLAIN QUERY PLAN {OF_A_JOB}");
-        let plan = store.read(|view| view.0.all(&explain, [1, 1], |row| row.get::<_, String>(3))).unwrap().concat();
+        let plan = store.read(|view| view.0.all(&explain, [1, 1], |row| row.get::<String>(3))).unwrap().concat();
         assert!(plan.contains("COVERING INDEX attempts_gone_wrong (job=?)") && !plan.contains("GROUP BY"), "{plan}");
     }
 }

@@ -1,9 +1,8 @@
 //! The cluster's figures over time: fine for the last hours, and coarse for the last week.
 
 use muster_model::WallTime;
-use rusqlite::params;
 
-use crate::{Durability, Result, Store, View, columns::Cached};
+use crate::{Durability, Result, Store, View, sql::params};
 
 /// The length of a row, and for how long it is kept, in seconds. The finest is first.
 const TIERS: [(u32, u32); 2] = [(5, 2 * 3600), (120, HISTORY_SECONDS + 3600)];
@@ -33,17 +32,18 @@ pub struct NewAttempts {
 
 impl Store {
     pub fn add_figures(&self, time: WallTime, figures: &Figures) -> Result<()> {
-        let (now, Figures { samples, watched_ms, succeeded, failed, pending, running, .. }) = (time.0 / 1000, figures);
-        let Figures { nodes_ready: ready, nodes_troubled: troubled, nodes_other: other, .. } = figures;
+        let (now, Figures { samples, watched_ms, succeeded, failed, pending, running, .. }) = (time.0 / 1000, *figures);
+        let Figures { nodes_ready: ready, nodes_troubled: troubled, nodes_other: other, .. } = *figures;
         self.write(Durability::Unsynced, |db| {
             for (step, kept) in TIERS {
                 let second = now - now % i64::from(step);
                 db.run(
-                    "INSERT INTO history VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) ON CONFLICT DO UPDATE SET
-                         samples = samples + ?3, watched_ms = watched_ms + ?4, succeeded = succeeded + ?5,
-                         failed = failed + ?6, pending = pending + ?7, running = running + ?8,
-                         nodes_ready = nodes_ready + ?9, nodes_troubled = nodes_troubled + ?10,
-                         nodes_other = nodes_other + ?11",
+                    "INSERT INTO history AS h VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
+                     ON CONFLICT (step, second) DO UPDATE SET
+                         samples = h.samples + ?3, watched_ms = h.watched_ms + ?4, succeeded = h.succeeded + ?5,
+                         failed = h.failed + ?6, pending = h.pending + ?7, running = h.running + ?8,
+                         nodes_ready = h.nodes_ready + ?9, nodes_troubled = h.nodes_troubled + ?10,
+                         nodes_other = h.nodes_other + ?11",
                     params![step, second, samples, watched_ms, succeeded, failed, pending, running, ready, troubled, other],
                 )?;
                 // By count and not by age, so that a clock that jumps ahead wipes nothing.
@@ -65,13 +65,15 @@ impl View<'_> {
     pub fn history(&self, now: WallTime, seconds: u32, points: u32) -> Result<(u32, Vec<(WallTime, Figures)>)> {
         let (now, (coarse, _)) = (now.0 / 1000, TIERS[1]);
         let sql = "SELECT second FROM history WHERE step = ?1 AND second > ?2 - ?1 ORDER BY second LIMIT 1";
-        let first = self.0.first(sql, (coarse, now - i64::from(seconds)), |row| row.get::<_, i64>(0))?;
+        let first = self.0.first(sql, (coarse, now - i64::from(seconds)), |row| row.get::<i64>(0))?;
         let seconds = first.and_then(|first| u32::try_from(now - first).ok()).map_or(seconds, |age| age.min(seconds));
         let (tier, _) = TIERS.into_iter().find(|(_, kept)| seconds <= *kept).unwrap_or(TIERS[1]);
         let step = seconds.div_ceil(points).div_ceil(tier).max(1) * tier;
         let steps = self.0.all(
-            "SELECT second / ?1 * ?1 AS start, sum(samples), sum(watched_ms), sum(succeeded), sum(failed), sum(pending),
-                 sum(running), sum(nodes_ready), sum(nodes_troubled), sum(nodes_other)
+            "SELECT second / ?1 * ?1 AS start, CAST(sum(samples) AS BIGINT), CAST(sum(watched_ms) AS BIGINT),
+                 CAST(sum(succeeded) AS BIGINT), CAST(sum(failed) AS BIGINT), CAST(sum(pending) AS BIGINT),
+                 CAST(sum(running) AS BIGINT), CAST(sum(nodes_ready) AS BIGINT), CAST(sum(nodes_troubled) AS BIGINT),
+                 CAST(sum(nodes_other) AS BIGINT)
              FROM history WHERE step = ?2 AND second BETWEEN ?3 / ?1 * ?1 AND ?4 GROUP BY start ORDER BY start",
             (step, tier, now - i64::from(seconds), now),
             |row| {
@@ -86,7 +88,7 @@ impl View<'_> {
                     nodes_troubled: row.get(8)?,
                     nodes_other: row.get(9)?,
                 };
-                Ok((WallTime(row.get::<_, i64>(0)? * 1000), figures))
+                Ok((WallTime(row.get::<i64>(0)? * 1000), figures))
             },
         )?;
         Ok((step, steps))
@@ -124,6 +126,6 @@ mod tests {
         let (step, night) = read(12 * 3600);
         assert_eq!((step, succeeded(night)), (120, 4500));
         let fine = "SELECT count(*) FROM history WHERE step = 5";
-        assert_eq!(store.read(|view| view.0.first(fine, [], |row| row.get(0))).unwrap(), Some(1440));
+        assert_eq!(store.read(|view| view.0.first(fine, (), |row| row.get(0))).unwrap(), Some(1440));
     }
 }

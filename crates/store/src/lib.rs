@@ -1,12 +1,13 @@
-//! Durable records on SQLite. No SQL leaves this crate.
+//! Durable records on SQLite or PostgreSQL. No SQL leaves this crate.
 //!
 //! Every call blocks. Writes take turns on one connection; reads have their own, and never wait for a write.
 
 mod attempts;
 mod checkpoints;
 mod chunks;
-mod columns;
 mod commit;
+mod copy;
+mod error;
 mod events;
 mod failures;
 mod history;
@@ -14,66 +15,62 @@ mod jobs;
 mod metrics;
 mod node_logs;
 mod notifications;
-mod open;
 mod pools;
+mod postgres;
 mod purge;
 mod recent;
+mod retention;
+mod secrets;
 mod sessions;
+mod settings;
 mod snapshot;
+mod sql;
+mod sqlite;
 mod task_map;
 mod tasks;
 mod timeline;
 mod tokens;
 mod usage;
 
-use std::{
-    fs::File,
-    path::PathBuf,
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
-
-use rusqlite::{Connection, TransactionBehavior};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use attempts::Attempt;
 pub use checkpoints::SpentCheckpoint;
 pub use chunks::{Chunk, StreamId};
 pub use commit::Committed;
+pub use copy::Skips;
+pub use error::{Error, OpenError, Result};
 pub use events::{EVENTS_KEPT, EventFilter};
 pub use failures::Failures;
 pub use history::{Figures, HISTORY_SECONDS};
 pub use jobs::JobSummary;
 pub use node_logs::NODE_LOG_BYTES;
 pub use notifications::Unsent;
-pub use open::OpenError;
 pub use pools::FormerFile;
+pub use postgres::{Address, Candidate, LEASE};
 pub use purge::{DeletedJob, Remaining};
+pub use retention::{JobSize, KeptJob};
+pub use secrets::SecretRecord;
 pub use sessions::SessionRecord;
+pub use settings::Setting;
 pub use tasks::{EndedTask, Task};
 pub use tokens::TokenRecord;
 pub use usage::{Measure, Spread};
 
+use crate::sql::Db;
+
+/// The newest that this release reads, and the one that it writes.
+pub const FORMAT: u32 = 2;
 const IDLE_READERS: usize = 6;
-const LARGE_LOG_BYTES: u64 = 1 << 20;
 
-/// After a failed write, the change may or may not have been stored.
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct Error(#[from] rusqlite::Error);
-
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
+/// [`Store::open`] gives one on SQLite, and a [`Candidate`] one on PostgreSQL.
 pub struct Store {
-    path: PathBuf,
-    /// Closed before the writer, which can then fold the log into the file.
-    readers: Mutex<Vec<Connection>>,
-    writer: Mutex<Writer>,
-    _lock: File,
+    engine: Engine,
 }
 
-struct Writer {
-    connection: Connection,
-    durability: Durability,
+enum Engine {
+    Sqlite(Box<sqlite::Sqlite>),
+    Postgres(Box<postgres::Leader>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,44 +82,54 @@ enum Durability {
 }
 
 /// The records as they stood at one moment.
-pub struct View<'a>(&'a Connection);
+pub struct View<'a>(Db<'a>);
 
 impl Store {
-    /// Keep it short: the log cannot be emptied while a view is open.
+    /// Keep it short: the database cannot drop old versions of its rows while a view is open.
     pub fn read<T, E: From<Error>>(&self, query: impl FnOnce(&View<'_>) -> Result<T, E>) -> Result<T, E> {
-        let idle = lock(&self.readers).pop();
-        let mut connection = idle.map_or_else(|| open::reader(&self.path), Ok)?;
-        let answer = query(&View(&*connection.transaction().map_err(Error)?));
-        let mut readers = lock(&self.readers);
-        if readers.len() < IDLE_READERS {
-            readers.push(connection);
+        match &self.engine {
+            Engine::Sqlite(sqlite) => sqlite.read(|db| query(&View(db))),
+            Engine::Postgres(leader) => leader.read(|db| query(&View(db))),
+        }?
+    }
+
+    fn write<T>(&self, durability: Durability, change: impl FnOnce(Db<'_>) -> Result<T>) -> Result<T> {
+        match &self.engine {
+            Engine::Sqlite(sqlite) => sqlite.write(durability, change),
+            Engine::Postgres(leader) => leader.write(durability, change),
         }
-        answer
     }
 
     /// Gives back the space of a write-ahead log that has grown large. A reader that is in the way is not waited for.
     pub fn fold_log(&self) -> Result<()> {
-        if open::log_bytes(&self.path) > LARGE_LOG_BYTES {
-            let connection = &lock(&self.writer).connection;
-            connection.busy_timeout(Duration::ZERO)?;
-            let folded = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
-            connection.busy_timeout(open::BUSY_DEADLINE)?;
-            folded?;
-        }
-        Ok(())
+        if let Engine::Sqlite(sqlite) = &self.engine { sqlite.fold_large_log() } else { Ok(()) }
     }
 
-    fn write<T>(&self, durability: Durability, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        let mut writer = lock(&self.writer);
-        if writer.durability != durability {
-            let level = if durability == Durability::Synced { "FULL" } else { "NORMAL" };
-            writer.connection.pragma_update(None, "synchronous", level)?;
-            writer.durability = durability;
+    /// Whether other servers may use it too.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.engine, Engine::Postgres(_))
+    }
+
+    /// Asks the database whether this server still leads. Call it before an act that no transaction can fence.
+    pub fn confirm_lead(&self) -> Result<()> {
+        if let Engine::Postgres(leader) = &self.engine { leader.confirm() } else { Ok(()) }
+    }
+
+    /// Resolves, with the cause, once this server no longer leads. Every call fails from then on.
+    pub async fn lead_lost(&self) -> String {
+        if let Engine::Postgres(leader) = &self.engine {
+            leader.term.ended().await
+        } else {
+            std::future::pending().await
         }
-        let transaction = writer.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let value = change(&transaction)?;
-        transaction.commit()?;
-        Ok(value)
+    }
+
+    /// Lets another server lead. Gives the cause if the lead had been lost before.
+    pub fn resign(&self) -> Option<String> {
+        let Engine::Postgres(leader) = &self.engine else { return None };
+        let lost = leader.term.cause();
+        leader.term.end("the server is stopping".to_owned());
+        lost
     }
 }
 

@@ -8,23 +8,19 @@ use muster_model::{
     metrics::{self, Point},
     records::{Assignment, StopCause},
 };
-use rusqlite::Connection;
 
 use crate::{
     Durability, Result, Store, View,
-    columns::{Cached, Json, capped, json},
+    sql::{Db, Json, tables::SCORES},
 };
 
-pub(crate) fn put_scores(db: &Connection, scores: &BTreeMap<(TaskId, u32), Score>) -> Result<()> {
-    for ((task, rung), score) in scores {
-        db.run("INSERT OR REPLACE INTO scores VALUES (?, ?, ?, ?)", (task.job.0, task.index.0, rung, score.0))?;
-    }
-    Ok(())
+pub(crate) fn put_scores(db: Db<'_>, scores: &BTreeMap<(TaskId, u32), Score>) -> Result<()> {
+    db.put(&SCORES, scores.iter().map(|((task, rung), score)| (task.job.0, task.index.0, *rung, score.0)))
 }
 
-fn latest(db: &Connection, job: JobId, id: AssignmentId) -> Result<(i64, Point)> {
+fn latest(db: Db<'_>, job: JobId, id: AssignmentId) -> Result<(u64, Point)> {
     let sql = "SELECT reach, latest FROM metrics WHERE job = ? AND assignment = ?";
-    Ok(db.first(sql, (job.0, id.0), |row| Ok((row.get(0)?, json(row, 1)?)))?.unwrap_or_default())
+    Ok(db.first(sql, (job.0, id.0), |row| Ok((row.get(0)?, row.json(1)?)))?.unwrap_or_default())
 }
 
 impl Store {
@@ -32,10 +28,11 @@ impl Store {
     pub fn update_metrics(&self, job: JobId, id: AssignmentId, reach: u64, newer: Point) -> Result<()> {
         self.write(Durability::Unsynced, |db| {
             let (known, mut point) = latest(db, job, id)?;
-            if capped(reach) > known {
+            if reach > known {
                 metrics::merge(&mut point, newer);
-                let sql = "INSERT OR REPLACE INTO metrics SELECT id, ?2, ?3, ?4 FROM jobs WHERE id = ?1";
-                db.run(sql, (job.0, id.0, capped(reach), Json(&point)))?;
+                let sql = "INSERT INTO metrics SELECT id, ?2, ?3, ?4 FROM jobs WHERE id = ?1
+                           ON CONFLICT (job, assignment) DO UPDATE SET reach = ?3, latest = ?4";
+                db.run(sql, (job.0, id.0, reach, Json(&point)))?;
             }
             Ok(())
         })
@@ -49,7 +46,7 @@ impl View<'_> {
 
     /// Why an attempt that still runs is being stopped, if it is.
     pub fn stop_cause(&self, id: AssignmentId) -> Result<Option<StopCause>> {
-        let record = self.0.first("SELECT record FROM assignments WHERE id = ?", [id.0], |row| json(row, 0))?;
+        let record = self.0.first("SELECT record FROM assignments WHERE id = ?", [id.0], |row| row.json(0))?;
         Ok(record.and_then(|record: Assignment| record.stop))
     }
 

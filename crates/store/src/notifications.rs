@@ -1,12 +1,10 @@
 //! What webhooks have yet to be told.
 
 use muster_model::{notify::Notification, records::Event};
-use rusqlite::{Connection, Row};
 
 use crate::{
-    Committed, Durability, Result, Store, View,
-    columns::{Cached, Json, json},
-    events,
+    Committed, Durability, Result, Store, View, events,
+    sql::{Db, Json, Row},
 };
 
 #[derive(Clone, Debug)]
@@ -20,21 +18,24 @@ pub struct Unsent {
     pub notification: Notification,
 }
 
-fn unsent(row: &Row<'_>) -> rusqlite::Result<Unsent> {
-    Ok(Unsent { number: row.get(0)?, id: row.get(1)?, tries: row.get(2)?, notification: json(row, 3)? })
+fn unsent(row: &Row<'_>) -> Result<Unsent> {
+    Ok(Unsent { number: row.get(0)?, id: row.get(1)?, tries: row.get(2)?, notification: row.json(3)? })
 }
 
 /// One that has not been tried takes in the later ones of its group.
-pub(crate) fn put(db: &Connection, notifications: &[Notification]) -> Result<()> {
+pub(crate) fn put(db: Db<'_>, notifications: &[Notification]) -> Result<()> {
     for notification in notifications {
         let group = notification.group();
         let open = "SELECT number, id, tries, record FROM notifications WHERE open_to = ?";
-        if let Some(Unsent { number, notification: mut first, .. }) = db.first(open, [&group], unsent)? {
+        if let Some(Unsent { number, notification: mut first, .. }) = db.first(open, [group.as_ref()], unsent)? {
             first.absorb(notification);
             db.run("UPDATE notifications SET record = ? WHERE number = ?", (Json(first), number))?;
         } else {
-            let add = "INSERT INTO notifications VALUES (NULL, lower(hex(randomblob(16))), 0, ?, ?)";
-            db.run(add, (group, Json(notification)))?;
+            let add = db.either(
+                "INSERT INTO notifications VALUES (NULL, lower(hex(randomblob(16))), 0, ?, ?)",
+                "INSERT INTO notifications VALUES (DEFAULT, replace(gen_random_uuid()::text, '-', ''), 0, ?, ?)",
+            );
+            db.run(add, (group.as_ref(), Json(notification)))?;
         }
     }
     Ok(())

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use muster_model::{FileId, PoolSpec, scaling::Machine};
-use rusqlite::Connection;
 
 use crate::{
     Durability, Result, Store, View,
-    columns::{Cached, Checked, Json},
+    sql::{
+        Checked, Db, Json,
+        tables::{MACHINES, POOL_FILES, POOLS},
+    },
 };
 
 /// An upload that an earlier file of a pool named. Nodes that the change has not reached still prepare from it.
@@ -17,26 +19,26 @@ pub struct FormerFile {
     pub file: FileId,
 }
 
-pub(crate) fn put(db: &Connection, pools: &BTreeMap<String, Option<PoolSpec>>) -> Result<()> {
+pub(crate) fn put(db: Db<'_>, pools: &BTreeMap<String, Option<PoolSpec>>) -> Result<()> {
     for (name, spec) in pools {
-        db.run("UPDATE pool_files SET former = 1 WHERE pool = ?", [name])?;
+        db.run("UPDATE pool_files SET former = TRUE WHERE pool = ?", [name])?;
         let Some(spec) = spec else {
             db.run("DELETE FROM pools WHERE name = ?", [name])?;
             continue;
         };
-        db.run("INSERT OR REPLACE INTO pools VALUES (?, ?)", (name, Json(spec)))?;
+        db.put(&POOLS, [(name, Json(spec))])?;
         let agent = spec.scaling.iter().filter_map(|scaling| scaling.agent.as_ref());
         for archive in spec.setup.files.iter().map(|file| &file.archive).chain(agent) {
-            db.run("INSERT OR REPLACE INTO pool_files VALUES (?, ?, 0)", (archive.as_str(), name))?;
+            db.put(&POOL_FILES, [(archive.as_str(), name, false)])?;
         }
     }
     Ok(())
 }
 
-pub(crate) fn put_machines(db: &Connection, machines: &BTreeMap<String, Option<Machine>>) -> Result<()> {
+pub(crate) fn put_machines(db: Db<'_>, machines: &BTreeMap<String, Option<Machine>>) -> Result<()> {
     for (name, machine) in machines {
         match machine {
-            Some(machine) => db.run("INSERT OR REPLACE INTO machines VALUES (?, ?)", (name, Json(machine)))?,
+            Some(machine) => db.put(&MACHINES, [(name, Json(machine))])?,
             None => db.run("DELETE FROM machines WHERE name = ?", [name])?,
         };
     }
@@ -47,14 +49,14 @@ impl Store {
     /// One that its pool has come to name again is kept.
     pub fn release_former_file(&self, FormerFile { pool, file }: &FormerFile) -> Result<()> {
         let sql = "DELETE FROM pool_files WHERE file = ? AND pool = ? AND former";
-        self.write(Durability::Unsynced, |db| db.run(sql, (file.as_str(), pool)).map(drop))
+        self.write(Durability::Unsynced, |db| db.run(sql, (file.as_str(), pool)))
     }
 }
 
 impl View<'_> {
     pub fn former_files(&self) -> Result<Vec<FormerFile>> {
-        self.0.all("SELECT pool, file FROM pool_files WHERE former", [], |row| {
-            Ok(FormerFile { pool: row.get(0)?, file: row.get::<_, Checked<FileId>>(1)?.0 })
+        self.0.all("SELECT pool, file FROM pool_files WHERE former", (), |row| {
+            Ok(FormerFile { pool: row.get(0)?, file: row.get::<Checked<FileId>>(1)?.0 })
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use muster_model::{WallTime, records::Digest};
 
-use crate::{Durability, Result, Store, View, columns::Cached};
+use crate::{Durability, Result, Store, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SessionRecord {
@@ -28,7 +28,7 @@ impl Store {
 
 impl View<'_> {
     pub fn sessions(&self) -> Result<Vec<SessionRecord>> {
-        self.0.all("SELECT hash, token, expires FROM sessions", [], |row| {
+        self.0.all("SELECT hash, token, expires FROM sessions", (), |row| {
             Ok(SessionRecord { hash: Digest(row.get(0)?), token: Digest(row.get(1)?), expires: WallTime(row.get(2)?) })
         })
     }

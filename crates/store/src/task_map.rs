@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use muster_model::{IndexSet, TaskCounts, TaskIndex};
 
-use crate::{JobSummary, Result, View, columns::Cached};
+use crate::{JobSummary, Result, View};
 
 const FAILED: &str =
     "SELECT count(*) FROM tasks INDEXED BY tasks_unsuccessful WHERE job = ?1 AND state = 3 AND idx BETWEEN ?2 AND ?3";
@@ -66,7 +66,7 @@ mod tests {
         let store = Store::open(&folder.path().join("muster.db")).unwrap();
         for sql in [FAILED, CANCELED, OPEN, FIRST_OPEN, RUNNING] {
             let explain = format!("EXPLAIN QUERY PLAN {sql}");
-            let plan = store.read(|view| view.0.all(&explain, [1, 1, 1], |row| row.get::<_, String>(3))).unwrap();
+            let plan = store.read(|view| view.0.all(&explain, [1, 1, 1], |row| row.get::<String>(3))).unwrap();
             assert!(plan.concat().contains("idx>? AND idx<?"), "{plan:?}");
         }
     }

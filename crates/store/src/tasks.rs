@@ -1,11 +1,10 @@
 //! Reading tasks. A task is a row once it has been handed out, and until then only a position in its job's indexes.
 
 use muster_model::{IndexSet, JobId, Outcome, TaskId, TaskIndex, TaskState, checkpoints::Checkpoint};
-use rusqlite::Row;
 
 use crate::{
     Attempt, JobSummary, Result, View,
-    columns::{Cached, Checked, capped, json},
+    sql::{Checked, Row},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,8 +31,8 @@ struct TaskRow {
     result: Option<u32>,
 }
 
-fn task_row(row: &Row<'_>) -> rusqlite::Result<TaskRow> {
-    let ended = row.get::<_, Option<Checked<TaskState>>>(1)?.map(|state| state.0);
+fn task_row(row: &Row<'_>) -> Result<TaskRow> {
+    let ended = row.get::<Option<Checked<TaskState>>>(1)?.map(|state| state.0);
     Ok(TaskRow { index: TaskIndex(row.get(0)?), ended, result: row.get(2)? })
 }
 
@@ -48,7 +47,7 @@ fn select_rows(state: Option<TaskState>) -> &'static str {
              ORDER BY idx LIMIT ?3"
         }
         Some(TaskState::Running) => {
-            "SELECT DISTINCT idx, NULL, NULL FROM assignments INDEXED BY assignments_running
+            "SELECT DISTINCT idx, CAST(NULL AS BIGINT), CAST(NULL AS BIGINT) FROM assignments INDEXED BY assignments_running
              WHERE job = ?1 AND idx > ?2 AND running
                  AND (SELECT state IS NULL FROM tasks WHERE job = ?1 AND idx = assignments.idx)
              ORDER BY idx LIMIT ?3"
@@ -123,10 +122,10 @@ impl View<'_> {
         let rows = self.0.all(
             "SELECT sequence, idx, state, result FROM tasks INDEXED BY tasks_by_sequence
              WHERE job = ? AND sequence > ? ORDER BY sequence LIMIT ?",
-            (job.0, capped(after_sequence), limit),
+            (job.0, after_sequence, limit),
             |row| {
-                let state = row.get::<_, Checked<TaskState>>(2)?.0;
-                Ok((row.get(0)?, TaskIndex(row.get(1)?), state, row.get::<_, Option<u32>>(3)?))
+                let state = row.get::<Checked<TaskState>>(2)?.0;
+                Ok((row.get(0)?, TaskIndex(row.get(1)?), state, row.get::<Option<u32>>(3)?))
             },
         )?;
         let tasks = rows.into_iter().map(|(sequence, index, state, result)| {
@@ -148,7 +147,7 @@ impl View<'_> {
         let runs = attempts.iter().any(|attempt| attempt.record.outcome == Outcome::Running);
         let state = row.ended.unwrap_or(if runs { TaskState::Running } else { TaskState::Pending });
         let sql = "SELECT checkpoint FROM tasks WHERE job = ? AND idx = ? AND checkpoint IS NOT NULL";
-        let checkpoint = self.0.first(sql, (job.0, row.index.0), |row| json(row, 0))?;
+        let checkpoint = self.0.first(sql, (job.0, row.index.0), |row| row.json(0))?;
         Ok(Task { index: row.index, state, result: row.result, attempts, checkpoint })
     }
 }
@@ -164,7 +163,7 @@ mod tests {
         let store = Store::open(&folder.path().join("muster.db")).unwrap();
         for state in TaskState::ALL.iter().copied().map(Some).chain([None]) {
             let explain = format!("EXPLAIN QUERY PLAN {}", select_rows(state));
-            let plan = store.read(|view| view.0.all(&explain, [1, 1, 1], |row| row.get::<_, String>(3))).unwrap();
+            let plan = store.read(|view| view.0.all(&explain, [1, 1, 1], |row| row.get::<String>(3))).unwrap();
             assert!(plan[0].contains("idx>?") && !plan.concat().contains("ORDER BY"), "{state:?}: {plan:?}");
         }
     }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use muster_model::{JobId, Outcome, TaskIndex, WallTime, records::Assignment};
-use rusqlite::{Params, Row};
 
 use crate::{
     Result, View,
-    columns::{Cached, Checked, capped, json},
+    sql::{Checked, Params, Row},
 };
 
 /// Of those that have ended, spread evenly over the order of their ends.
@@ -38,16 +37,16 @@ macro_rules! select_stints {
 }
 
 /// `None` for an attempt that was never seen to start.
-fn stint(row: &Row<'_>) -> rusqlite::Result<Option<((TaskIndex, u32), Stint)>> {
-    let Some(started) = row.get::<_, Option<i64>>(4)?.map(WallTime) else { return Ok(None) };
-    let (node, outcome) = (row.get::<_, Option<String>>(2)?.unwrap_or_default(), row.get::<_, Checked<_>>(3)?.0);
+fn stint(row: &Row<'_>) -> Result<Option<((TaskIndex, u32), Stint)>> {
+    let Some(started) = row.get::<Option<i64>>(4)?.map(WallTime) else { return Ok(None) };
+    let (node, outcome) = (row.get::<Option<String>>(2)?.unwrap_or_default(), row.get::<Checked<_>>(3)?.0);
     Ok(Some(((TaskIndex(row.get(0)?), row.get(1)?), Stint { node, outcome, started, elapsed_us: row.get(5)? })))
 }
 
 impl View<'_> {
     pub fn timeline(&self, job: JobId) -> Result<Timeline> {
         let ends = self.last_sequence(job)?;
-        let (job, mut timeline) = (capped(job.0), Timeline { sampled: ends > TASKS, ..Timeline::default() });
+        let (job, mut timeline) = (job.0, Timeline { sampled: ends > TASKS, ..Timeline::default() });
         for sequence in (1..=ends).step_by(ends.div_ceil(TASKS).max(1) as usize) {
             let sql = select_stints!(
                 "FROM attempts WHERE job = ?1
@@ -59,28 +58,31 @@ impl View<'_> {
         let rest =
             [Outcome::Running, Outcome::Succeeded, Outcome::Canceled, Outcome::Superseded, Outcome::StoppedEarly];
         for outcome in Outcome::ALL.iter().filter(|outcome| !rest.contains(outcome)) {
-            let sql = select_stints!(
-                "FROM attempts INDEXED BY attempts_gone_wrong
-                 WHERE job = ? AND outcome = ? AND outcome NOT IN (1, 5, 9, 10) ORDER BY reason DESC, rowid DESC LIMIT ?"
+            // Each in the order of its index.
+            let sql = self.0.either(
+                select_stints!(
+                    "FROM attempts INDEXED BY attempts_gone_wrong WHERE job = ? AND outcome = ?
+                         AND outcome NOT IN (1, 5, 9, 10) ORDER BY reason DESC, rowid DESC LIMIT ?"
+                ),
+                select_stints!(
+                    "FROM attempts WHERE job = ? AND outcome = ? AND outcome NOT IN (1, 5, 9, 10) ORDER BY rowid DESC LIMIT ?"
+                ),
             );
             let found = self.add_stints(&mut timeline, sql, (job, outcome.code(), OF_EACH_WRONG_OUTCOME))?;
             timeline.sampled |= found == OF_EACH_WRONG_OUTCOME;
         }
-        let running = self.0.all(
-            "SELECT record, (SELECT name FROM nodes WHERE id = assignments.record ->> 'node')
-             FROM assignments INDEXED BY assignments_running WHERE job = ? AND running LIMIT ?",
-            (job, RUNNING),
-            |row| Ok((json::<Assignment>(row, 0)?, row.get::<_, Option<String>>(1)?.unwrap_or_default())),
-        )?;
+        let sql = "SELECT record FROM assignments INDEXED BY assignments_running WHERE job = ? AND running LIMIT ?";
+        let running: Vec<Assignment> = self.0.all(sql, (job, RUNNING), |row| row.json(0))?;
         timeline.sampled |= running.len() == RUNNING;
-        timeline.attempts.extend(running.into_iter().filter_map(|(held, node)| {
-            let stint = Stint { node, outcome: Outcome::Running, started: held.started?, elapsed_us: 0 };
-            Some(((held.task.index, held.number), stint))
-        }));
+        for held in running {
+            let Some(started) = held.started else { continue };
+            let stint = Stint { node: self.node_name(held.node)?, outcome: Outcome::Running, started, elapsed_us: 0 };
+            timeline.attempts.insert((held.task.index, held.number), stint);
+        }
         Ok(timeline)
     }
 
-    fn add_stints(&self, timeline: &mut Timeline, sql: &str, params: impl Params) -> Result<usize> {
+    fn add_stints(&self, timeline: &mut Timeline, sql: &str, params: impl Params<'static>) -> Result<usize> {
         let stints = self.0.all(sql, params, stint)?;
         let found = stints.len();
         timeline.attempts.extend(stints.into_iter().flatten());

@@ -6,9 +6,8 @@ use muster_model::{
 };
 
 use crate::{
-    Committed, Durability, Result, Store, View,
-    columns::{Cached, Checked},
-    events,
+    Committed, Durability, Result, Store, View, events,
+    sql::{Checked, tables::TOKENS},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,12 +28,9 @@ impl Store {
             for name in revoked {
                 db.run("DELETE FROM tokens WHERE name = ?", [name])?;
             }
-            for token in added {
-                db.run(
-                    "INSERT OR REPLACE INTO tokens VALUES (?, ?, ?, ?, ?, ?)",
-                    (&token.name, token.role.code(), token.hash.0, token.created.0, token.in_data_folder, token.share),
-                )?;
-            }
+            let rows =
+                added.iter().map(|it| (&it.name, it.role.code(), it.hash.0, it.created.0, it.in_data_folder, it.share));
+            db.put(&TOKENS, rows)?;
             Ok(Committed { events_lost: events::put_if_possible(db, events)? })
         })
     }
@@ -43,10 +39,10 @@ impl Store {
 impl View<'_> {
     /// By name.
     pub fn tokens(&self) -> Result<Vec<TokenRecord>> {
-        self.0.all("SELECT name, role, hash, created, in_data_folder, share FROM tokens ORDER BY name", [], |row| {
+        self.0.all("SELECT name, role, hash, created, in_data_folder, share FROM tokens ORDER BY name", (), |row| {
             Ok(TokenRecord {
                 name: row.get(0)?,
-                role: row.get::<_, Checked<Role>>(1)?.0,
+                role: row.get::<Checked<Role>>(1)?.0,
                 hash: Digest(row.get(2)?),
                 created: WallTime(row.get(3)?),
                 in_data_folder: row.get(4)?,

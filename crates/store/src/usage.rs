@@ -3,12 +3,8 @@
 use std::collections::BTreeMap;
 
 use muster_model::{JobId, Outcome, TaskId, exit::Usage, records::AttemptRecord};
-use rusqlite::Connection;
 
-use crate::{
-    Result, View,
-    columns::{Cached, capped},
-};
+use crate::{Result, View, sql::Db};
 
 /// The values of a bucket share their leading bits, and so lie within 1/32 of each other.
 const LEADING_BITS: u32 = 6;
@@ -57,7 +53,7 @@ fn measures(usage: Usage) -> impl Iterator<Item = (Measure, u64)> {
 }
 
 /// A success is stored once, and never amended.
-pub(crate) fn add(db: &Connection, attempts: &BTreeMap<(TaskId, u32), Option<AttemptRecord>>) -> Result<()> {
+pub(crate) fn add(db: Db<'_>, attempts: &BTreeMap<(TaskId, u32), Option<AttemptRecord>>) -> Result<()> {
     let mut buckets = BTreeMap::new();
     for ((task, _), attempt) in attempts {
         let success = attempt.iter().filter(|attempt| attempt.outcome == Outcome::Succeeded);
@@ -69,9 +65,13 @@ pub(crate) fn add(db: &Connection, attempts: &BTreeMap<(TaskId, u32), Option<Att
     }
     for ((job, measure, number), Bucket { count, least, most }) in buckets {
         db.run(
-            "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6)
-             ON CONFLICT DO UPDATE SET count = count + ?4, least = min(least, ?5), most = max(most, ?6)",
-            (job.0, measure as u8, number, count, capped(least), capped(most)),
+            db.either(
+                "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                 ON CONFLICT DO UPDATE SET count = count + ?4, least = min(least, ?5), most = max(most, ?6)",
+                "INSERT INTO usage AS u VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (job, measure, bucket)
+                 DO UPDATE SET count = u.count + ?4, least = least(u.least, ?5), most = greatest(u.most, ?6)",
+            ),
+            (job.0, measure as u8, number, count, least, most),
         )?;
     }
     Ok(())
@@ -95,7 +95,7 @@ impl View<'_> {
     pub fn spread(&self, job: JobId, measure: Measure) -> Result<Option<Spread>> {
         let buckets = self.0.all(
             "SELECT count, least, most FROM usage WHERE job = ? AND measure = ? ORDER BY bucket",
-            (capped(job.0), measure as u8),
+            (job.0, measure as u8),
             |row| Ok(Bucket { count: row.get(0)?, least: row.get(1)?, most: row.get(2)? }),
         )?;
         let count: u64 = buckets.iter().map(|bucket| bucket.count).sum();

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Mutex, MutexGuard, OnceLock, PoisonError,
         atomic::{AtomicU16, Ordering},
     },
     thread,
@@ -17,7 +17,7 @@ use std::{
 
 use tempfile::TempDir;
 
-use crate::{Daemon, Gate, Launch, Ledger, cleanup, process, wait_for};
+use crate::{Daemon, Gate, Launch, Ledger, Postgres, cleanup, process, wait_for};
 
 /// Every process of a cluster inherits this variable, which is how they are found.
 const MARKER: &str = "TESTKIT_CLUSTER";
@@ -28,13 +28,17 @@ pub struct Cluster {
     binary: PathBuf,
     root: TempDir,
     address: SocketAddr,
+    second_address: Option<SocketAddr>,
     server: Mutex<Option<Daemon>>,
     agents: Mutex<Vec<Daemon>>,
+    standbys: Mutex<Vec<Daemon>>,
+    /// Only with `TESTKIT_DB=postgres`.
+    postgres: OnceLock<Postgres>,
 }
 
 /// A loopback address made of this process's id, and a port below the ephemeral ones. So nothing takes it while the
 /// server is down.
-fn own_address() -> SocketAddr {
+pub fn own_address() -> SocketAddr {
     static NEXT_PORT: AtomicU16 = AtomicU16::new(20_000);
     let [_, high, middle, low] = std::process::id().to_be_bytes();
     let ip = Ipv4Addr::new(127, high + 1, middle, low);
@@ -59,7 +63,8 @@ impl Cluster {
             fs::set_permissions(&path, Permissions::from_mode(mode)).expect("a folder's mode can be set");
         }
         let binary = std::path::absolute(binary).expect("the binary has a path");
-        Self { binary, root, address: own_address(), server: Mutex::default(), agents: Mutex::default() }
+        let (server, agents, standbys, postgres) = Default::default();
+        Self { binary, root, address: own_address(), second_address: None, server, agents, standbys, postgres }
     }
 
     /// With a server that is ready, and no agent.
@@ -73,6 +78,12 @@ impl Cluster {
     /// For a server that must be reached from a network namespace.
     pub fn listening_on(mut self, address: SocketAddr) -> Self {
         self.address = address;
+        self
+    }
+
+    /// Agents and commands get this address too, after the server's own.
+    pub fn also_at(mut self, address: SocketAddr) -> Self {
+        self.second_address = Some(address);
         self
     }
 
@@ -141,7 +152,8 @@ impl Cluster {
             command.args(wrapper_args).arg(binary);
         }
         if let Some(token) = token {
-            command.env("MUSTER_SERVER", self.url()).env("MUSTER_TOKEN", self.token(token));
+            let second = self.second_address.map(|address| format!(",https://{address}")).unwrap_or_default();
+            command.env("MUSTER_SERVER", self.url() + &second).env("MUSTER_TOKEN", self.token(token));
         }
         command.args(args).args(&launch.flags).envs(launch.env.iter().cloned());
         command
@@ -158,10 +170,21 @@ impl Cluster {
 
     /// Waits until it is ready. After the last one has ended, this starts another on the same folder and address.
     #[track_caller]
-    pub fn start_server(&self, launch: Launch) -> Daemon {
+    pub fn start_server(&self, mut launch: Launch) -> Daemon {
+        if Postgres::is_asked_for() && !launch.flags.iter().any(|flag| flag == "--db") {
+            launch.flags.extend(["--db".to_owned(), self.postgres.get_or_init(Postgres::start).url()]);
+        }
         let server = self.daemon("server", &["server", "--listen", &self.address.to_string()], &launch, None, "server");
         *locked(&self.server) = Some(server.clone());
         self.wait_for_server();
+        server
+    }
+
+    /// Another server, with a folder of its own. It waits for nothing.
+    #[track_caller]
+    pub fn spawn_server(&self, name: &str, address: SocketAddr, launch: &Launch) -> Daemon {
+        let server = self.daemon(name, &["server", "--listen", &address.to_string()], launch, None, name);
+        locked(&self.standbys).push(server.clone());
         server
     }
 
@@ -215,6 +238,10 @@ impl Cluster {
         agent
     }
 
+    pub fn agents(&self) -> Vec<Daemon> {
+        locked(&self.agents).clone()
+    }
+
     /// The folder of the local cluster, once a command has started one.
     pub fn local_folder(&self) -> Option<PathBuf> {
         Some(fs::read_dir(self.home().join("local")).ok()?.next()?.ok()?.path())
@@ -258,7 +285,9 @@ impl Cluster {
             self.print_logs();
         }
         let survivors = cleanup::end_all(&self.marker(), self.root());
-        for daemon in locked(&self.server).iter().chain(locked(&self.agents).iter()) {
+        for daemon in
+            locked(&self.server).iter().chain(locked(&self.agents).iter()).chain(locked(&self.standbys).iter())
+        {
             daemon.exit_status();
         }
         assert!(survivors.is_empty() || thread::panicking(), "these processes outlived SIGKILL: {survivors:?}");

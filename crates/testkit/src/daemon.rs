@@ -22,7 +22,12 @@ pub struct Launch {
 
 impl Launch {
     pub fn flags(flags: &[&str]) -> Self {
-        Self { flags: flags.iter().map(|flag| (*flag).to_owned()).collect(), ..Self::default() }
+        Self::default().with_flags(flags)
+    }
+
+    pub fn with_flags(mut self, flags: &[&str]) -> Self {
+        self.flags.extend(flags.iter().map(|flag| (*flag).to_owned()));
+        self
     }
 
     /// Runs it through a command such as `ip netns exec NAME`, `faketime +1d` or `setpriv --reuid 65534`.

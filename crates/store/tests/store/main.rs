@@ -1,8 +1,9 @@
-//! The store, on real files.
+//! The store, on real files, and on a real PostgreSQL.
 
 mod blame;
 mod opening;
 mod pools;
+mod postgres;
 mod records;
 mod samples;
 mod space;

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use crate::samples::*;
 
 fn used_folder() -> Folder {
-    let folder = Folder::new();
+    let folder = Folder::sqlite();
     folder.open().commit(&submit(JOB, IndexSet::counting(1), progress(JobState::Pending, 0))).unwrap();
     folder
 }
@@ -42,7 +42,7 @@ fn the_log_of_a_refused_database_stays_out_of_it() {
 
 #[test]
 fn another_programs_database_is_refused() {
-    let folder = Folder::new();
+    let folder = Folder::sqlite();
     Connection::open(folder.path()).unwrap().execute_batch("CREATE TABLE recipes (name)").unwrap();
     assert!(matches!(refusal(&folder), OpenError::Foreign));
 }
@@ -66,14 +66,14 @@ fn a_damaged_database_is_refused() {
 
 #[test]
 fn a_database_has_one_server() {
-    let folder = Folder::new();
+    let folder = Folder::sqlite();
     let _first = folder.open();
     assert!(matches!(Store::open(&folder.path()), Err(OpenError::InUse)));
 }
 
 #[test]
 fn a_crash_while_creating_leaves_no_obstacle() {
-    let folder = Folder::new();
+    let folder = Folder::sqlite();
     fs::write(folder.0.path().join("muster.db-new"), b"SQLite format 3\0 and no more").unwrap();
     assert!(folder.open().snapshot().unwrap().jobs.is_empty());
 }
@@ -82,4 +82,40 @@ fn a_crash_while_creating_leaves_no_obstacle() {
 fn only_its_owner_reads_a_database() {
     let folder = used_folder();
     assert_eq!(fs::metadata(folder.path()).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+/// With one event, and in the way of the next format's last table if `is_blocked`.
+fn first_format(is_blocked: bool) -> Folder {
+    let folder = Folder::sqlite();
+    let old = Connection::open(folder.path()).unwrap();
+    old.execute_batch(include_str!("../../migrations/sqlite/001_first.sql")).unwrap();
+    old.pragma_update(None, "application_id", i32::from_be_bytes(*b"Mstr")).unwrap();
+    old.execute_batch("PRAGMA user_version = 1; INSERT INTO events VALUES (1, 0, 'old', '', NULL, NULL, NULL)")
+        .unwrap();
+    old.execute_batch(if is_blocked { "CREATE TABLE job_sizes (x)" } else { "" }).unwrap();
+    folder
+}
+
+fn format_and_event_columns(path: &std::path::Path) -> (u32, u32) {
+    let sql =
+        "SELECT user_version, (SELECT count(*) FROM pragma_table_info('events')) FROM pragma_user_version, events";
+    Connection::open(path).unwrap().query_row(sql, [], |row| Ok((row.get(0)?, row.get(1)?))).unwrap()
+}
+
+#[test]
+fn a_migration_leaves_a_backup() {
+    let folder = first_format(false);
+    let events = folder.open().read(|view| view.events(&Default::default(), None, 9)).unwrap();
+    assert_eq!(events[0].1.kind, "old");
+    assert_eq!(format_and_event_columns(&folder.path()).0, muster_store::FORMAT);
+    let backup = folder.0.path().join("muster.db-format-1");
+    assert_eq!(format_and_event_columns(&backup), (1, 7));
+    assert_eq!(fs::metadata(backup).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_migration_that_fails_changes_nothing() {
+    let folder = first_format(true);
+    assert!(Store::open(&folder.path()).err().unwrap().to_string().contains("job_sizes"));
+    assert_eq!(format_and_event_columns(&folder.path()), (1, 7));
 }

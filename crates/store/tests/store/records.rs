@@ -168,17 +168,11 @@ fn attempts_come_back_as_they_went_in() {
 fn a_batch_is_stored_whole_or_not_at_all_but_for_its_events() {
     let folder = Folder::new();
     let store = folder.open();
-    let outsider = rusqlite::Connection::open(folder.path()).unwrap();
-    let refuse = |table: &str| {
-        let trigger =
-            format!("CREATE TRIGGER no_{table} BEFORE INSERT ON {table} BEGIN SELECT RAISE(ABORT, 'no'); END");
-        outsider.execute_batch(&trigger).unwrap();
-    };
 
-    refuse("events");
+    folder.refuse("events");
     let batch = Batch { events: vec![event("job_submitted", Some(JOB), None)], ..mixed_job() };
     assert!(store.commit(&batch).unwrap().events_lost.is_some());
-    refuse("nodes");
+    folder.refuse("nodes");
     store.commit(&submit(JobId(2), IndexSet::counting(1), progress(JobState::Pending, 0))).unwrap_err();
 
     let jobs = store.read(|view| view.jobs(None, JobId(0), 9)).unwrap();
@@ -222,12 +216,12 @@ fn chunks_are_cut_to_the_range() {
     let folder = Folder::new();
     let store = folder.open();
     let id = StreamId { job: JOB, assignment: AssignmentId(1), stream: Stream::Stdout };
-    let chunk = |start, length, position| Chunk { start, length, position };
+    let chunk = |start, length, position| Chunk { start, length, position, segment: 7 };
     store.add_chunks(&[chunk(0, 10, 100), chunk(10, 10, 300), chunk(20, 5, 500)].map(|chunk| (id, chunk))).unwrap();
 
     assert_eq!(store.read(|view| view.stream_length(id)).unwrap(), 25);
-    assert_eq!(store.read(|view| view.chunks(id, 12, 22)).unwrap(), [chunk(12, 8, 302), chunk(20, 2, 500)]);
-    assert_eq!(store.read(|view| view.chunks(id, 25, u64::MAX)).unwrap(), []);
+    assert_eq!(store.read(|view| view.chunks(id, 12, 22, 9)).unwrap(), [chunk(12, 8, 302), chunk(20, 2, 500)]);
+    assert_eq!(store.read(|view| view.chunks(id, 25, u64::MAX, usize::MAX)).unwrap(), []);
     assert_eq!(store.read(|view| view.stream_length(StreamId { stream: Stream::Stderr, ..id })).unwrap(), 0);
 }
 

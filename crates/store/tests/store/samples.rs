@@ -8,17 +8,27 @@ use muster_model::{
     exit::{Output, Status, Usage},
     records::*,
 };
-use muster_store::Store;
+use muster_store::{Candidate, Error, OpenError, Store};
+use muster_testkit::{Postgres, wait_for_some};
 use tempfile::TempDir;
 
 pub const NOW: WallTime = WallTime(1_790_000_000_000);
 pub const JOB: JobId = JobId(1);
 
-pub struct Folder(pub TempDir);
+/// A database. With `TESTKIT_DB=postgres` it is on PostgreSQL, unless a test asks for one kind.
+pub struct Folder(pub TempDir, pub Option<Postgres>);
 
 impl Folder {
     pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        if Postgres::is_asked_for() { Self::postgres() } else { Self::sqlite() }
+    }
+
+    pub fn sqlite() -> Self {
+        Self(TempDir::new().unwrap(), None)
+    }
+
+    pub fn postgres() -> Self {
+        Self(TempDir::new().unwrap(), Some(Postgres::start()))
     }
 
     pub fn path(&self) -> PathBuf {
@@ -26,12 +36,30 @@ impl Folder {
     }
 
     pub fn open(&self) -> Store {
-        Store::open(&self.path()).unwrap()
+        self.1.as_ref().map_or_else(|| Store::open(&self.path()).unwrap(), |postgres| lead(&postgres.url()))
+    }
+
+    /// From here on the table takes no row.
+    pub fn refuse(&self, table: &str) {
+        let trigger =
+            format!("CREATE TRIGGER no_{table} BEFORE INSERT ON {table} BEGIN SELECT RAISE(ABORT, 'no'); END");
+        match &self.1 {
+            Some(postgres) => drop(postgres.sql(&format!("ALTER TABLE muster.{table} ADD CHECK (false) NOT VALID"))),
+            None => rusqlite::Connection::open(self.path()).unwrap().execute_batch(&trigger).unwrap(),
+        }
     }
 
     pub fn bytes(&self) -> u64 {
         self.0.path().read_dir().unwrap().map(|entry| entry.unwrap().metadata().unwrap().len()).sum()
     }
+}
+
+pub fn lead(url: &str) -> Store {
+    let mut candidate = Candidate::new(url.parse().unwrap());
+    wait_for_some("the lead", || match candidate.try_to_lead() {
+        Err(OpenError::Store(Error::Away(_))) => None,
+        tried => tried.unwrap(),
+    })
 }
 
 pub fn task(index: u32) -> TaskId {
@@ -137,5 +165,13 @@ pub fn end(batch: &mut Batch, index: u32, state: TaskState, sequence: u64) {
 }
 
 pub fn event(kind: &str, job: Option<JobId>, node: Option<&str>) -> Event {
-    Event { time: NOW, kind: kind.into(), message: "it's".into(), job, node: node.map(Into::into), pool: None }
+    Event {
+        time: NOW,
+        kind: kind.into(),
+        message: "it's".into(),
+        job,
+        node: node.map(Into::into),
+        pool: None,
+        author: job.map(|_| "ada".into()),
+    }
 }

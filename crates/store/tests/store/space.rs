@@ -21,7 +21,7 @@ fn run_job(store: &Store) {
 
 #[test]
 fn a_finished_task_takes_under_150_bytes() {
-    let folder = Folder::new();
+    let folder = Folder::sqlite();
     let store = folder.open();
     run_job(&store);
     store.fold_log().unwrap();
@@ -35,7 +35,7 @@ fn a_deleted_job_goes_at_once_and_its_space_follows_even_after_a_restart() {
     let store = folder.open();
     run_job(&store);
     let stream = |job, id| StreamId { job, assignment: AssignmentId(id), stream: Stream::Stdout };
-    let chunk = Chunk { start: 0, length: 9, position: 16 };
+    let chunk = Chunk { start: 0, length: 9, position: 16, segment: 0 };
     store.add_chunks(&(0..2500).map(|id| (stream(JOB, id), chunk)).collect::<Vec<_>>()).unwrap();
     store.commit(&submit(JobId(2), IndexSet::counting(1), progress(JobState::Pending, 0))).unwrap();
     store.add_chunks(&[(stream(JobId(2), 1), chunk)]).unwrap();
@@ -55,5 +55,10 @@ fn a_deleted_job_goes_at_once_and_its_space_follows_even_after_a_restart() {
     assert_eq!(store.read(|view| view.deleted_job()).unwrap(), None);
     assert_eq!(store.read(|view| view.stream_length(stream(JOB, 2499))).unwrap(), 0);
     assert_eq!(store.read(|view| view.stream_length(stream(JobId(2), 1))).unwrap(), 9);
-    assert!(folder.bytes() < 300_000, "{} bytes are left", folder.bytes());
+    match &folder.1 {
+        Some(postgres) => {
+            assert_eq!(postgres.sql("SELECT count(*) FROM muster.tasks FULL JOIN muster.attempts USING (idx)"), "0")
+        }
+        None => assert!(folder.bytes() < 300_000, "{} bytes are left", folder.bytes()),
+    }
 }

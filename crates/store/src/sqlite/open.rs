@@ -9,42 +9,18 @@ use std::{
     time::Duration,
 };
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
+use rusqlite::{Connection, OpenFlags, config::DbConfig};
 
-use crate::{Durability, Result, Store, Writer};
+use super::{Sqlite, Writer};
+use crate::{Durability, Engine, FORMAT, OpenError, Result, Store};
 
 /// `user_version` counts how many of them a database has had.
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/001_first.sql")];
+const MIGRATIONS: [&str; FORMAT as usize] =
+    [include_str!("../../migrations/sqlite/001_first.sql"), include_str!("../../migrations/sqlite/002_operation.sql")];
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Mstr");
 /// Every page of a file up to this size is checked at the start. In a larger one, damage shows when it is read.
 const CHECKED_BYTES: u64 = 32 << 20;
-pub(crate) const BUSY_DEADLINE: Duration = Duration::from_secs(10);
-
-/// The file is left as it was.
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    #[error("it has format {0}, from a newer Muster, and this one reads up to {known}; upgrade", known = MIGRATIONS.len())]
-    Newer(u32),
-    #[error("it is another program's database; name another file")]
-    Foreign,
-    #[error("it is damaged ({0}); restore it from a backup, or move it away to start afresh")]
-    Damaged(String),
-    #[error("another server is using it")]
-    InUse,
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error(transparent)]
-    Sqlite(rusqlite::Error),
-}
-
-impl From<rusqlite::Error> for OpenError {
-    fn from(error: rusqlite::Error) -> Self {
-        match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error.to_string()),
-            _ => Self::Sqlite(error),
-        }
-    }
-}
+pub(super) const BUSY_DEADLINE: Duration = Duration::from_secs(10);
 
 impl Store {
     /// Creates the database if there is none.
@@ -77,17 +53,20 @@ impl Store {
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608;
              PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32768;",
         )?;
-        migrate(&mut connection, version)?;
+        if version < MIGRATIONS.len() {
+            copy(&connection, &beside(&path, &format!("-format-{version}")))?;
+            migrate(&mut connection, version)?;
+        }
         let writer = Mutex::new(Writer { connection, durability: Durability::Synced });
-        Ok(Self { path, readers: Mutex::default(), writer, _lock: lock })
+        Ok(Self { engine: Engine::Sqlite(Box::new(Sqlite { path, readers: Mutex::default(), writer, _lock: lock })) })
     }
 }
 
-pub(crate) fn log_bytes(path: &Path) -> u64 {
+pub(super) fn log_bytes(path: &Path) -> u64 {
     fs::metadata(beside(path, "-wal")).map_or(0, |log| log.len())
 }
 
-pub(crate) fn reader(path: &Path) -> Result<Connection> {
+pub(super) fn reader(path: &Path) -> Result<Connection> {
     Ok(connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)
 }
 
@@ -109,12 +88,25 @@ fn create(path: &Path) -> Result<(), OpenError> {
     migrate(&mut connection, 0)?;
     connection.execute_batch("PRAGMA journal_mode = WAL")?;
     connection.close().map_err(|(_, error)| error)?;
-    file.sync_all()?;
-    fs::rename(&draft, path)?;
-    if let Some(folder) = path.parent() {
-        File::open(folder)?.sync_all()?;
+    Ok(publish(&file, &draft, path)?)
+}
+
+pub(super) fn copy(connection: &Connection, path: &Path) -> Result<(), OpenError> {
+    let draft = beside(&std::path::absolute(path)?, "-new");
+    let file = private_file(&draft)?;
+    file.set_len(0)?;
+    if let Err(error) = connection.execute("VACUUM INTO CAST(? AS TEXT)", [draft.as_os_str().as_encoded_bytes()]) {
+        // On a full disk, leave the room to the database.
+        let _ = fs::remove_file(&draft);
+        return Err(OpenError::NoCopy(path.to_owned(), error));
     }
-    Ok(())
+    Ok(publish(&file, &draft, path)?)
+}
+
+fn publish(file: &File, draft: &Path, path: &Path) -> io::Result<()> {
+    file.sync_all()?;
+    fs::rename(draft, path)?;
+    draft.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }
 
 /// Gives the number of migrations that the database has had.
@@ -136,9 +128,6 @@ fn check(connection: &Connection, bytes: u64) -> Result<usize, OpenError> {
 }
 
 fn migrate(connection: &mut Connection, version: usize) -> rusqlite::Result<()> {
-    if version == MIGRATIONS.len() {
-        return Ok(());
-    }
     let transaction = connection.transaction()?;
     for migration in &MIGRATIONS[version..] {
         transaction.execute_batch(migration)?;
