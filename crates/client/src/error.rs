@@ -7,6 +7,9 @@ pub enum Error {
     /// The request was not sent.
     #[error("cannot reach {server}: {cause}")]
     Unreachable { server: String, cause: String },
+    /// The request was not carried out, and a takeover may be under way.
+    #[error("{server} is a standby, and no server that leads was reached")]
+    Standby { server: String },
     /// The request may have been carried out.
     #[error("lost the connection to {server}: {cause}")]
     Broken { server: String, cause: String },
@@ -24,7 +27,7 @@ pub enum Error {
 impl Error {
     /// Whether the same request may work later.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Broken { .. })
+        matches!(self, Self::Unreachable { .. } | Self::Standby { .. } | Self::Broken { .. })
             || self.refusal() == Some(ProblemKind::Unavailable)
     }
 

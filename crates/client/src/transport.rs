@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use muster_protocol::api::{Problem, ProblemKind};
+use muster_protocol::api::{Problem, ProblemKind, STANDBY_HEADER};
 use reqwest::{Method, Response, StatusCode, Url, header::HeaderMap};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
@@ -140,6 +140,7 @@ impl Client {
             self.preferred.store(place + 1, Relaxed);
             match error {
                 Error::Broken { .. } => return Err(error),
+                _ if matches!(failed, Error::Standby { .. }) => {}
                 // A stranger in the list must not hide that our own server may come back.
                 Error::Untrusted { .. } if place != first % servers.len() => {}
                 _ => failed = error,
@@ -182,6 +183,9 @@ impl Client {
                 Err(_) => return Err(silent(server, request.silence)),
             }
         };
+        if response.headers().contains_key(STANDBY_HEADER) {
+            return Err(Error::Standby { server: server.to_owned() });
+        }
         let status = response.status();
         let answer = Answer { server: server.to_owned(), response };
         let is_good = status.is_success() || status == StatusCode::SWITCHING_PROTOCOLS;

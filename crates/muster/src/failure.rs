@@ -83,6 +83,7 @@ impl From<Error> for Failure {
         let advised = |advice| Self::no_server(format!("{error}; {advice}"));
         match &error {
             Error::Unreachable { .. } => advised("check the address, and that `muster server` runs there"),
+            Error::Standby { .. } => advised("give every server's address, with commas, and check their database"),
             Error::Broken { .. } => advised("try again"),
             Error::Untrusted { .. } => advised("check the address and the token"),
             Error::Garbled { .. } => advised("check that the server and this command are of the same release"),

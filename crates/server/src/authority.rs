@@ -1,6 +1,7 @@
 //! The cluster's certificate authority.
 
 use anyhow::{Context, Result, bail, ensure};
+use muster_store::{Setting, Store};
 use muster_trust::Fingerprint;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
@@ -13,9 +14,9 @@ use crate::{
 };
 
 /// Holds the key and then the certificate, so that the two come into being together.
-const KEY_FILE: &str = "ca.key";
+pub const KEY_FILE: &str = "ca.key";
 /// A copy of the certificate, for clients.
-const CERTIFICATE_FILE: &str = "ca.pem";
+pub const CERTIFICATE_FILE: &str = "ca.pem";
 const CERTIFICATE_START: &str = "-----BEGIN CERTIFICATE-----";
 
 pub struct Authority {
@@ -36,9 +37,40 @@ impl Authority {
             ),
             None => create(folder)?,
         };
-        let (authority, certificate) = Self::parse(&stored)
-            .with_context(|| format!("{} is damaged; restore it from a backup", key_path.display()))?;
-        if published.as_deref() != Some(certificate) {
+        Self::parse(&stored).with_context(|| format!("{} is damaged; restore it from a backup", key_path.display()))?;
+        Self::publish(folder, &stored)
+    }
+
+    /// The one that PostgreSQL holds for all its servers. Makes one if it has none.
+    pub fn shared(folder: &DataFolder, store: &Store) -> Result<Self> {
+        let stored = store.read(|view| view.setting(Setting::Authority))?;
+        Self::check_pairing(folder, stored.clone())?;
+        let stored = match stored {
+            Some(stored) => stored,
+            None => generate().and_then(|new| Ok(store.set(Setting::Authority, Some(&new)).map(|()| new)?))?,
+        };
+        Self::publish(folder, &stored)
+    }
+
+    /// Refuses a folder that has served another cluster than the one with this authority.
+    pub fn check_pairing(folder: &DataFolder, stored: Option<String>) -> Result<()> {
+        let Some(published) = folder.read(CERTIFICATE_FILE)? else { return Ok(()) };
+        let held = if stored.is_some() {
+            "another cluster than the data folder's"
+        } else {
+            "no cluster, but the data folder has served one"
+        };
+        ensure!(
+            stored.is_some_and(|stored| stored.ends_with(&published)),
+            "it holds {held}; correct --db, or give another --data-dir"
+        );
+        Ok(())
+    }
+
+    /// Reads a key and its certificate, and gives the folder its copy of the latter.
+    pub fn publish(folder: &DataFolder, stored: &str) -> Result<Self> {
+        let (authority, certificate) = Self::parse(stored).context("the authority is damaged")?;
+        if folder.read(CERTIFICATE_FILE)?.as_deref() != Some(certificate) {
             folder.replace(CERTIFICATE_FILE, certificate, 0o644)?;
         }
         Ok(authority)
@@ -65,6 +97,16 @@ impl Authority {
         muster_trust::sha256(&[b"muster machine tokens\0", self.key.serialized_der()].concat())
     }
 
+    /// From which the tokens in a data folder are derived, so that each server of a cluster can write them.
+    pub fn folder_secret(&self) -> [u8; 32] {
+        muster_trust::sha256(&[b"muster folder tokens\0", self.key.serialized_der()].concat())
+    }
+
+    /// With which the values of secrets are sealed in the database.
+    pub fn sealing_key(&self) -> [u8; 32] {
+        muster_trust::sha256(&[b"muster sealed secrets\0", self.key.serialized_der()].concat())
+    }
+
     /// From which the secrets of gangs are derived.
     pub fn gang_secret(&self) -> [u8; 32] {
         muster_trust::sha256(&[b"muster gang secrets\0", self.key.serialized_der()].concat())
@@ -82,9 +124,13 @@ fn new_key() -> Result<KeyPair> {
     Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
 }
 
-fn create(folder: &DataFolder) -> Result<String> {
+fn generate() -> Result<String> {
     let key = new_key()?;
-    let stored = key.serialize_pem() + &identity(&key).self_signed(&key)?.pem();
+    Ok(key.serialize_pem() + &identity(&key).self_signed(&key)?.pem())
+}
+
+fn create(folder: &DataFolder) -> Result<String> {
+    let stored = generate()?;
     folder.replace(KEY_FILE, &stored, 0o600)?;
     folder.sync()?;
     Ok(stored)

@@ -1,12 +1,17 @@
 //! The server's settings, which are checked before anything is changed.
 
-use std::{net::SocketAddr, path::PathBuf};
+use std::{
+    fmt,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use axum::http::Uri;
 use muster_model::{Size, Span};
 use rustls::pki_types::ServerName;
 
+pub const DATABASE_FILE: &str = "muster.db";
 pub const DEFAULT_LISTEN: &str = "127.0.0.1:7420";
 pub const DEFAULT_LOST_AFTER: Span = Span::minutes(2);
 
@@ -17,8 +22,11 @@ pub struct Config {
     pub listen: String,
     /// URLs under which others reach the server. Their hosts go into its certificate.
     pub advertise: Vec<String>,
-    /// `sqlite:PATH`. Without it the database is in the data folder.
+    /// `sqlite:PATH` or `postgres://…`. Without it the database is in the data folder.
     pub db: Option<String>,
+    /// The prefix under which a new cluster keeps its files.
+    pub storage: Option<muster_storage::Location>,
+    pub retention: crate::Retention,
     pub lost_after: Span,
     pub output_limit: Size,
     pub upload_limit: Size,
@@ -32,14 +40,40 @@ pub struct Config {
     pub exposure: crate::Exposure,
 }
 
-impl Config {
-    pub(crate) fn database(&self) -> Result<PathBuf> {
-        let Some(url) = &self.db else { return Ok(self.data_dir.join("muster.db")) };
-        match url.strip_prefix("sqlite://").or_else(|| url.strip_prefix("sqlite:")) {
-            Some(path) if !path.is_empty() => Ok(path.into()),
-            // The URL is not repeated, as it may hold a password.
-            _ => bail!("--db: only SQLite is supported; write sqlite:PATH, or leave it out to use the data folder"),
+#[derive(Clone)]
+pub(crate) enum Database {
+    Sqlite(PathBuf),
+    Postgres(Box<muster_store::Address>),
+}
+
+impl Database {
+    /// No error repeats the URL, which may hold a password.
+    pub fn named(url: Option<&str>, data_dir: &Path) -> Result<Self> {
+        let Some(url) = url else { return Ok(Self::Sqlite(data_dir.join(DATABASE_FILE))) };
+        if url.starts_with("postgres://") || url.starts_with("postgresql://") {
+            return Ok(Self::Postgres(Box::new(url.parse().map_err(|cause| anyhow!("--db: {cause}"))?)));
         }
+        match url.strip_prefix("sqlite://").or_else(|| url.strip_prefix("sqlite:")) {
+            Some(path) if !path.is_empty() => Ok(Self::Sqlite(path.into())),
+            _ => bail!(
+                "--db: write postgres://USER@HOST/DATABASE or sqlite:PATH, or leave it out to use the data folder"
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sqlite(path) => path.display().fmt(f),
+            Self::Postgres(address) => address.fmt(f),
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn database(&self) -> Result<Database> {
+        Database::named(self.db.as_deref(), &self.data_dir)
     }
 
     pub(crate) async fn listen_address(&self) -> Result<SocketAddr> {

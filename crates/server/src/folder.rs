@@ -10,6 +10,11 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 
+pub const LOCK_FILE: &str = "server.lock";
+/// Files that are being written.
+pub const DRAFTS: &str = "incoming";
+/// Copies of files that are kept elsewhere.
+pub const CACHE: &str = "cache";
 /// A server that has just been killed holds its lock for a moment more.
 const LOCK_TRIES: u32 = 50;
 const LOCK_PAUSE: Duration = Duration::from_millis(20);
@@ -23,7 +28,7 @@ impl DataFolder {
     pub async fn lock(path: &Path) -> Result<Self> {
         let cannot_use = || format!("cannot use the data folder {}", path.display());
         create_private(path).with_context(cannot_use)?;
-        let lock = private_file().open(path.join("server.lock")).with_context(cannot_use)?;
+        let lock = private_file().open(path.join(LOCK_FILE)).with_context(cannot_use)?;
         for _ in 0..LOCK_TRIES {
             match lock.try_lock() {
                 Ok(()) => return Ok(Self { path: path.to_owned(), _lock: lock }),
@@ -45,6 +50,14 @@ impl DataFolder {
         let path = self.path(name);
         create_private(&path).with_context(|| format!("cannot create {}", path.display()))?;
         Ok(path)
+    }
+
+    /// The cache goes too, since another server may have removed what it holds.
+    pub fn empty_scratch(&self) -> Result<()> {
+        for path in [DRAFTS, CACHE].map(|name| self.path(name)) {
+            remove_folder(&path).with_context(|| format!("cannot empty {}", path.display()))?;
+        }
+        Ok(())
     }
 
     pub fn read(&self, name: &str) -> Result<Option<String>> {
@@ -86,6 +99,10 @@ pub fn remove_if_there(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-fn create_private(path: &Path) -> io::Result<()> {
+pub fn remove_folder(path: &Path) -> io::Result<()> {
+    fs::remove_dir_all(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+pub fn create_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

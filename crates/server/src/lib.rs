@@ -2,6 +2,7 @@
 
 mod activity;
 mod authority;
+pub mod backup;
 mod certificates;
 mod checkpoints;
 mod clock;
@@ -15,6 +16,7 @@ mod files;
 mod folder;
 mod handshakes;
 mod history;
+mod host;
 mod host_names;
 mod http;
 mod link;
@@ -27,29 +29,34 @@ mod output;
 mod pairing;
 mod purge;
 mod records;
+mod retention;
+mod secrets;
 mod sessions;
+mod standby;
+mod stored;
 mod tokens;
+mod vault;
 mod vitals;
 
-use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
-use muster_model::{Size, records::Snapshot};
-use muster_store::Store;
+use anyhow::Result;
+use muster_model::Size;
 
 use crate::{
     activity::Activity,
-    authority::Authority,
     checkpoints::Checkpoints,
     driver::CoreHandle,
     files::Files,
-    folder::DataFolder,
+    host::Host,
     machines::{Address, Invitations, Machines, Programs},
     news::News,
     output::{Packs, Shipments},
     records::Records,
     sessions::Sessions,
+    stored::Stored,
     tokens::Tokens,
+    vault::Vault,
     vitals::Vitals,
 };
 pub use crate::{
@@ -57,8 +64,10 @@ pub use crate::{
     config::{Config, DEFAULT_LISTEN, DEFAULT_LOST_AFTER},
     exposure::{DEFAULT_IDLE_TIMEOUT, Exposure},
     machines::panic_is_contained,
+    retention::Retention,
 };
 
+const PAUSE_AFTER_LEAD: Duration = Duration::from_secs(1);
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Dropping it closes the port and every connection. Tasks on the nodes run on.
@@ -81,53 +90,25 @@ struct Parts {
     machines: Arc<Machines>,
     execs: exec::Execs,
     gang_secrets: link::GangSecrets,
+    secrets: Arc<secrets::Secrets>,
     news: Arc<News>,
     activity: Arc<Activity>,
     vitals: Vitals,
     upload_limit: Size,
-    _folder: DataFolder,
-}
-
-/// What the disk holds at the start.
-struct Stored {
-    store: Arc<Store>,
-    snapshot: Snapshot,
-    tokens: Tokens,
-    files: Files,
-    packs: Packs,
-    authority: Authority,
-    tls: rustls::ServerConfig,
+    vault: Arc<Vault>,
+    host: Arc<Host>,
 }
 
 impl Server {
-    /// Returns once it accepts connections, and the data folder holds the tokens and `ca.pem`.
+    /// Returns once it leads and accepts connections, and the data folder holds the tokens and `ca.pem`.
     pub async fn start(config: Config) -> Result<Self> {
-        let database = config.database()?;
-        let advertised = config.advertised_hosts()?;
-        let wanted = config.listen_address().await?;
-        let folder = DataFolder::lock(&config.data_dir).await?;
-        let cannot_listen = || format!("cannot listen on {wanted}");
-        let socket = listener::bind(wanted).with_context(cannot_listen)?;
+        Self::lead(Host::new(config).await?).await
+    }
 
-        let (listen, admin_name) = (config.listen.clone(), config.admin_name.clone());
-        let own = config.exposure.own_certificate.clone();
-        let (folder, stored) = tokio::task::spawn_blocking(move || {
-            let names = host_names::all(wanted.ip(), &listen, advertised);
-            Stored::open(&folder, &database, names, own, &admin_name).map(|stored| (folder, stored))
-        })
-        .await??;
-
-        let checkpoints = Checkpoints::open(&folder, config.checkpoint_limit)?;
-
-        // Whoever takes the port of a local cluster that has left is sent a page's session, which must be void by then.
-        let keeper = (!config.plain_http).then(|| stored.store.clone());
-        let sessions = records::blocking(|| Sessions::open(keeper)).await.context("cannot read the sessions")?;
-
-        // Only now, so that whoever can connect can also read the tokens.
-        let listener = listener::listen(socket).with_context(cannot_listen)?;
-        let address = listener.local_addr()?;
-        let Stored { store, snapshot, tokens, files, packs, authority, tls } = stored;
-        let (files, packs) = (Arc::new(files), Arc::new(packs));
+    async fn lead(host: Arc<Host>) -> Result<Self> {
+        let (stored, port) = host.take_the_lead().await?;
+        let Stored { store, snapshot, authority, tokens, sessions, vault, files, packs, checkpoints, secrets } = stored;
+        let (config, address) = (&host.config, port.listener.local_addr()?);
         let (vitals, news, activity) = (Vitals::default(), Arc::<News>::default(), Arc::new(Activity::new()));
         let invitations = Invitations {
             address: Address { bound: address, advertised: config.advertise.clone() },
@@ -157,6 +138,7 @@ impl Server {
             machines,
             execs: exec::Execs::default(),
             gang_secrets: link::GangSecrets(authority.gang_secret()),
+            secrets: Arc::new(secrets),
             records: Records::new(store),
             sessions,
             plain_http: config.plain_http && address.ip().is_loopback(),
@@ -168,13 +150,15 @@ impl Server {
             vitals,
             upload_limit: config.upload_limit,
             checkpoints,
-            _folder: folder,
+            vault,
+            host: host.clone(),
         });
         parts.vitals.spawn("the webhooks", notify::run(parts.clone(), config.notify.clone()));
         parts.vitals.spawn("the purge", purge::run(parts.clone()));
         parts.vitals.spawn("the freeing of checkpoints", checkpoints::freeing::run(parts.clone()));
+        parts.vitals.spawn("the retention", retention::run(parts.clone(), config.retention, config.lost_after));
         parts.vitals.spawn_minor(history::run(parts.clone()));
-        parts.vitals.spawn("the listener", listener::run(listener, tls, config.exposure.clone(), parts.clone()));
+        parts.vitals.spawn("the listener", listener::run(port, parts.clone()));
         tracing::info!("listening on https://{address}, with the data folder {}", config.data_dir.display());
         Ok(Self { address, parts })
     }
@@ -193,35 +177,37 @@ impl Server {
         self.parts.activity.idle_for()
     }
 
-    /// Resolves only if a commit fails or a vital part dies. From then on the server acknowledges nothing.
+    /// Resolves only if a commit fails, a vital part dies or the lead is lost. From then on the server acknowledges nothing.
     pub async fn failed(&self) -> anyhow::Error {
-        anyhow::Error::msg(self.parts.vitals.failed().await)
+        let store = self.parts.records.store();
+        anyhow::Error::msg(tokio::select! {
+            biased;
+            cause = store.lead_lost() => cause,
+            cause = self.parts.vitals.failed() => cause,
+        })
+    }
+
+    /// Serves until it fails. A server that loses PostgreSQL, or the lead, stands by and may lead again.
+    pub async fn serve(mut self) -> anyhow::Error {
+        loop {
+            let failure = self.failed().await;
+            let Some(cause) = self.parts.records.store().resign() else { return failure };
+            tracing::warn!("this server no longer leads, and tasks run on: {cause}");
+            let host = self.parts.host.clone();
+            drop(self);
+            // The others get the first try.
+            tokio::time::sleep(PAUSE_AFTER_LEAD).await;
+            self = match Self::lead(host).await {
+                Ok(server) => server,
+                Err(error) => return error,
+            };
+        }
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
         self.parts.vitals.stop();
-    }
-}
-
-impl Stored {
-    fn open(
-        folder: &DataFolder,
-        database: &Path,
-        names: Vec<String>,
-        own: Option<OwnCertificate>,
-        admin_name: &str,
-    ) -> Result<Self> {
-        let cannot_use = || format!("cannot use the database {}", database.display());
-        pairing::check(folder, database)?;
-        let store = Arc::new(Store::open(database).with_context(cannot_use)?);
-        let snapshot = store.snapshot().with_context(cannot_use)?;
-        pairing::note(folder, database)?;
-        let authority = Authority::open(folder)?;
-        let tokens = Tokens::open(store.clone(), folder, authority.fingerprint(), admin_name)?;
-        let (files, packs) = (Files::open(folder)?, Packs::open(folder)?);
-        folder.sync()?;
-        Ok(Self { store, snapshot, tokens, files, packs, tls: authority.serve(names, own)?, authority })
+        self.parts.records.store().resign();
     }
 }

@@ -28,6 +28,7 @@ use crate::{
     Exposure, Parts,
     connections::{Connections, Seat, Socket},
     handshakes::Handshakes,
+    host::Port,
     http,
     vitals::Vitals,
 };
@@ -61,10 +62,10 @@ pub fn listen(socket: TcpSocket) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-pub async fn run(listener: TcpListener, tls: rustls::ServerConfig, exposure: Exposure, parts: Arc<Parts>) {
+pub async fn run(port: Arc<Port>, parts: Arc<Parts>) {
     let routes = http::routes(parts.clone());
     let plain = parts.plain_http.then(|| http::in_plain(routes.clone()));
-    answer(&listener, tls, &exposure, &parts.vitals, routes, plain).await;
+    answer(&port.listener, port.tls.clone(), &parts.host.config.exposure, &parts.vitals, routes, plain).await;
 }
 
 /// Never returns. Each request has its connection's `Arc<Seat>` as an extension.

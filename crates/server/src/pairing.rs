@@ -2,20 +2,29 @@
 //! output for forgotten and delete them, and would replace its tokens.
 
 use std::{
+    fs, io,
     os::unix::fs::MetadataExt,
-    path::{self, Path},
+    path::{self, Path, PathBuf},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
-use crate::folder::DataFolder;
+use crate::{
+    authority::{CERTIFICATE_FILE, KEY_FILE},
+    folder::DataFolder,
+};
 
 /// Holds the database's path, relative if that is in the folder.
 const NOTE: &str = "database.path";
 
 /// Call it before the database is opened, which would create it.
 pub fn check(folder: &DataFolder, database: &Path) -> Result<()> {
-    let Some(noted) = folder.read(NOTE)? else { return Ok(()) };
+    let Some(noted) = folder.read(NOTE)? else {
+        if folder.path(CERTIFICATE_FILE).exists() && !folder.path(KEY_FILE).exists() && !database.exists() {
+            bail!("the data folder belongs to a cluster on PostgreSQL; give its --db, or another --data-dir");
+        }
+        return Ok(());
+    };
     let own = folder.path(&noted);
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     let is_own = match (identity(&own), identity(database)) {
@@ -34,6 +43,25 @@ pub fn check(folder: &DataFolder, database: &Path) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// With PostgreSQL, the folder's copy of the authority's certificate then says to which cluster it belongs.
+pub fn check_shared(folder: &DataFolder) -> Result<()> {
+    if let Some(own) = database_of(&folder.path(""))? {
+        bail!(
+            "the data folder belongs to the database {}; to move the cluster to PostgreSQL, use `muster backup` and `muster restore --db`",
+            own.display()
+        );
+    }
+    Ok(())
+}
+
+/// Its SQLite file.
+pub fn database_of(folder: &Path) -> Result<Option<PathBuf>> {
+    match fs::read_to_string(folder.join(NOTE)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        noted => Ok(Some(folder.join(noted.with_context(|| format!("cannot read {}", folder.join(NOTE).display()))?))),
+    }
 }
 
 pub fn note(folder: &DataFolder, database: &Path) -> Result<()> {

@@ -42,12 +42,14 @@ async fn purge_jobs(parts: &Arc<Parts>) -> Result<()> {
     while let Some(job) = parts.records.read(|view| view.deleted_job()).await? {
         let (packs, files, store) = (parts.packs.clone(), parts.files.clone(), parts.records.store());
         let (id, used) = (job.id, [(Kind::Table, job.table.clone()), (Kind::Upload, job.upload.clone())]);
+        let turn = parts.vault.turn_to_remove().await;
         blocking(move || {
             packs.remove(id)?;
             used.into_iter().try_for_each(|(kind, id)| id.map_or(Ok(()), |id| files.remove_if_unused(&store, kind, id)))
         })
         .await?;
         parts.checkpoints.with(move |shelves| shelves.remove_job(id)).await?;
+        drop(turn);
         in_slices(parts, move |store| store.purge_some(&job)).await?;
         any = true;
     }
@@ -74,7 +76,9 @@ async fn sweep(parts: &Parts) -> Result<()> {
         parts.machines.programs.remove_old().await?;
     }
     let (files, store) = (parts.files.clone(), parts.records.store());
+    let turn = parts.vault.turn_to_remove().await;
     blocking(move || files.remove_forgotten(&store)).await?;
+    drop(turn);
     in_slices(parts, Store::shrink_some).await
 }
 

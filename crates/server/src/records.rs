@@ -10,13 +10,15 @@ const READS_AT_ONCE: usize = 4;
 pub struct Records {
     store: Arc<Store>,
     reads: Arc<Semaphore>,
+    output_reads: Arc<Semaphore>,
     /// Writes take turns anyway. Waiting here, they hold no thread and leave the commit next in line.
     writes: Arc<Semaphore>,
 }
 
 impl Records {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { store, reads: Arc::new(Semaphore::new(READS_AT_ONCE)), writes: Arc::new(Semaphore::new(1)) }
+        let [reads, output_reads, writes] = [READS_AT_ONCE, READS_AT_ONCE, 1].map(|n| Arc::new(Semaphore::new(n)));
+        Self { store, reads, output_reads, writes }
     }
 
     /// For code that may block.
@@ -31,6 +33,19 @@ impl Records {
     {
         let store = self.store.clone();
         in_turn(&self.reads, move || store.read(query)).await
+    }
+
+    /// For a query that also reads packs. Their storage may be slow, and must hold up no other.
+    pub async fn read_output<T, E>(
+        &self,
+        query: impl FnOnce(&View<'_>) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E>
+    where
+        T: Send + 'static,
+        E: From<muster_store::Error> + Send + 'static,
+    {
+        let store = self.store.clone();
+        in_turn(&self.output_reads, move || store.read(query)).await
     }
 
     /// For what the core does not decide.

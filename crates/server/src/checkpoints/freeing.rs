@@ -36,7 +36,10 @@ async fn free_spent(parts: &Parts, storage: &Storage) -> Result<()> {
         parts.records.read(move |view| view.spent_checkpoint(from)).await?
     {
         match &checkpoint.prefix {
-            None => parts.checkpoints.with(move |shelves| shelves.remove_task(task)).await?,
+            None => {
+                let _turn = parts.vault.turn_to_remove().await;
+                parts.checkpoints.with(move |shelves| shelves.remove_task(task)).await?;
+            }
             Some(prefix) => match empty(storage, prefix).await {
                 Ok(()) | Err(Error::Missing(_)) => {}
                 // Other jobs may use other stores.
@@ -59,7 +62,10 @@ pub async fn discard(parts: Arc<Parts>, checkpoints: Vec<(TaskId, Checkpoint)>) 
     let mut storage = None;
     for (task, Checkpoint { archive, prefix, .. }) in checkpoints {
         let removed = match prefix.and_then(|prefix| prefix.join(&archive.file_name()).ok()) {
-            None => parts.checkpoints.with(move |it| it.remove(task, archive)).await.map_err(|it| it.to_string()),
+            None => {
+                let _turn = parts.vault.turn_to_remove().await;
+                parts.checkpoints.with(move |it| it.remove(task, archive)).await.map_err(|it| it.to_string())
+            }
             Some(location) => {
                 let storage = storage.get_or_insert_with(|| Storage::new(Settings::from_environment()));
                 storage.delete(&location).await.map_err(|error| format!("{location}: {error}"))

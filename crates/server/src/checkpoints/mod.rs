@@ -10,7 +10,7 @@ pub mod freeing;
 use std::{
     collections::HashMap,
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
+    io::{self, BufRead, BufReader},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, Weak},
@@ -21,12 +21,13 @@ use muster_protocol::wire;
 use tokio::sync::{OwnedMutexGuard, Semaphore};
 
 use crate::{
-    folder::{DataFolder, private_file, remove_if_there, sync_folder},
+    folder::{DataFolder, private_file, remove_if_there},
     records::in_turn,
+    vault::Vault,
     vitals::lock,
 };
 
-const DRAFTS: &str = "checkpoints/drafts";
+pub const DRAFTS: &str = "checkpoints/drafts";
 const THREADS: usize = 16;
 
 pub struct Checkpoints {
@@ -39,13 +40,13 @@ pub struct Checkpoints {
 /// Every call blocks.
 #[derive(Clone)]
 pub struct Shelves {
-    root: PathBuf,
+    vault: Arc<Vault>,
     drafts: PathBuf,
 }
 
 impl Checkpoints {
-    pub fn open(folder: &DataFolder, limit: Size) -> anyhow::Result<Self> {
-        let shelves = Shelves { root: folder.subfolder("checkpoints")?, drafts: folder.subfolder(DRAFTS)? };
+    pub fn open(folder: &DataFolder, vault: Arc<Vault>, limit: Size) -> anyhow::Result<Self> {
+        let shelves = Shelves { vault, drafts: folder.subfolder(DRAFTS)? };
         Ok(Self { limit, shelves, threads: Arc::new(Semaphore::new(THREADS)), turns: Mutex::default() })
     }
 
@@ -72,14 +73,6 @@ impl Shelves {
         self.drafts.join(id.to_string())
     }
 
-    fn of_job(&self, job: JobId) -> PathBuf {
-        self.root.join(job.to_string())
-    }
-
-    fn of_task(&self, task: TaskId) -> PathBuf {
-        self.of_job(task.job).join(task.index.to_string())
-    }
-
     /// False if the bytes before `offset` are not there.
     pub fn write_draft(&self, id: AssignmentId, offset: u64, bytes: &[u8]) -> io::Result<bool> {
         let draft = private_file().truncate(offset == 0).open(self.draft(id))?;
@@ -99,35 +92,30 @@ impl Shelves {
         if draft.metadata()?.len() != archive.bytes || checksum(&draft)? != archive.checksum {
             return Ok(false);
         }
-        draft.sync_data()?;
-        let folder = self.of_task(task);
-        fs::create_dir_all(&folder)?;
-        fs::rename(self.draft(id), folder.join(archive.file_name()))?;
-        folder.ancestors().take(3).try_for_each(sync_folder).map(|()| true)
+        self.vault.put(&name(task, archive), &self.draft(id))?;
+        self.remove_draft(id).map(|()| true)
     }
 
     pub fn read(&self, task: TaskId, archive: Archive, offset: u64) -> io::Result<Vec<u8>> {
-        let mut file = File::open(self.of_task(task).join(archive.file_name()))?;
-        file.seek(SeekFrom::Start(offset))?;
-        let mut bytes = Vec::new();
-        file.take(wire::MAX_CHUNK_BYTES as u64).read_to_end(&mut bytes).map(|_| bytes)
+        let start = offset.min(archive.bytes);
+        self.vault.read_one(&name(task, archive), start..archive.bytes.min(start + wire::MAX_CHUNK_BYTES as u64))
     }
 
     pub fn keep_only(&self, task: TaskId, archive: Archive) -> io::Result<()> {
-        let kept = self.of_task(task).join(archive.file_name());
-        paths_in(&self.of_task(task))?.iter().filter(|path| **path != kept).try_for_each(|path| remove_if_there(path))
+        let names = self.vault.list(&of_task(task))?.into_iter().map(|(name, _)| name);
+        self.vault.remove(&names.filter(|other| *other != name(task, archive)).collect::<Vec<_>>())
     }
 
     pub fn remove(&self, task: TaskId, archive: Archive) -> io::Result<()> {
-        remove_if_there(&self.of_task(task).join(archive.file_name()))
+        self.vault.remove(&[name(task, archive)])
     }
 
     pub fn remove_task(&self, task: TaskId) -> io::Result<()> {
-        remove_folder(&self.of_task(task))
+        self.vault.remove_under(&of_task(task))
     }
 
     pub fn remove_job(&self, job: JobId) -> io::Result<()> {
-        remove_folder(&self.of_job(job))
+        self.vault.remove_under(&format!("checkpoints/{job}"))
     }
 
     fn drafts(&self) -> io::Result<Vec<AssignmentId>> {
@@ -146,8 +134,12 @@ fn paths_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     }
 }
 
-fn remove_folder(path: &Path) -> io::Result<()> {
-    fs::remove_dir_all(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+fn of_task(task: TaskId) -> String {
+    format!("checkpoints/{}/{}", task.job, task.index)
+}
+
+fn name(task: TaskId, archive: Archive) -> String {
+    format!("{}/{}", of_task(task), archive.file_name())
 }
 
 fn checksum(file: &File) -> io::Result<u32> {
@@ -165,10 +157,12 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn only_a_draft_that_arrived_whole_is_shelved() {
+    #[tokio::test]
+    async fn only_a_draft_that_arrived_whole_is_shelved() {
         let root = tempfile::tempdir().unwrap();
-        let shelves = Shelves { root: root.path().into(), drafts: root.path().into() };
+        let folder = DataFolder::lock(root.path()).await.unwrap();
+        let store = Arc::new(muster_store::Store::open(&folder.path("muster.db")).unwrap());
+        let shelves = Shelves { vault: Arc::new(Vault::new(&folder, store, None)), drafts: root.path().into() };
         let (id, task) = (AssignmentId(7), TaskId { job: JobId(1), index: TaskIndex(0) });
         let archive = Archive { id: 1, bytes: 4, files: 1, checksum: crc32fast::hash(b"abcd") };
 

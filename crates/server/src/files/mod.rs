@@ -21,18 +21,33 @@ use tokio::sync::Semaphore;
 use self::draft::Draft;
 pub use self::table::{Rows, Table};
 use crate::{
-    folder::{DataFolder, remove_if_there, sync_folder},
+    folder::{CACHE, DRAFTS, DataFolder, remove_if_there},
     records::in_turn,
+    vault::Vault,
     vitals::lock,
 };
 
 const UNUSED_FOR: Duration = Duration::from_secs(24 * 3600);
+const FETCHED_AT_ONCE: usize = 4;
 const RECEIVED_AT_ONCE: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Table,
     Upload,
+}
+
+impl Kind {
+    pub fn shelf(self) -> &'static str {
+        match self {
+            Self::Table => "tables",
+            Self::Upload => "uploads",
+        }
+    }
+
+    pub fn name(self, id: &FileId) -> String {
+        format!("{}/{id}", self.shelf())
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -48,12 +63,16 @@ pub enum IntakeError {
 }
 
 pub struct Files {
-    tables: PathBuf,
-    uploads: PathBuf,
+    vault: Arc<Vault>,
+    /// Has the files, or copies of them if the vault is elsewhere.
+    local: PathBuf,
     drafts: PathBuf,
     /// A file is removed only under this lock, and only if it has no entry.
     claims: Mutex<HashMap<(Kind, FileId), Claims>>,
     turns: Arc<Semaphore>,
+    fetches: Arc<Semaphore>,
+    /// When a sweep first saw each file that has no copy here to tell its age.
+    first_seen: Mutex<HashMap<String, Instant>>,
 }
 
 /// Why a file that no stored job names must stay.
@@ -71,26 +90,54 @@ pub struct Claim {
 }
 
 impl Files {
-    pub fn open(folder: &DataFolder) -> anyhow::Result<Self> {
-        let drafts = folder.subfolder("incoming")?;
-        for left_over in fs::read_dir(&drafts)? {
-            remove_if_there(&left_over?.path())?;
+    pub fn open(folder: &DataFolder, vault: Arc<Vault>) -> anyhow::Result<Self> {
+        let local = if vault.folder().is_some() { "." } else { CACHE };
+        for kind in [Kind::Table, Kind::Upload] {
+            folder.subfolder(&format!("{local}/{}", kind.shelf()))?;
         }
         Ok(Self {
-            tables: folder.subfolder("tables")?,
-            uploads: folder.subfolder("uploads")?,
-            drafts,
+            vault,
+            local: folder.path(local),
+            drafts: folder.subfolder(DRAFTS)?,
             claims: Mutex::default(),
             turns: Arc::new(Semaphore::new(RECEIVED_AT_ONCE)),
+            fetches: Arc::new(Semaphore::new(FETCHED_AT_ONCE)),
+            first_seen: Mutex::default(),
         })
     }
 
-    pub fn path(&self, kind: Kind, id: &FileId) -> PathBuf {
-        self.folder(kind).join(id.as_str())
+    /// Blocks. Gives the path of the file, which it first copies from the vault if need be.
+    pub fn fetch(&self, kind: Kind, id: &FileId) -> io::Result<PathBuf> {
+        let (path, name) = (self.path(kind, id), kind.name(id));
+        if !path.try_exists()? {
+            let mut draft = Draft::new(&self.drafts)?;
+            io::copy(&mut self.vault.reader(&name, self.vault.size(&name)?), &mut draft)?;
+            let (found, file) = draft.finish()?;
+            if found != *id {
+                return Err(io::Error::new(io::ErrorKind::InvalidData, format!("the stored file {name} is damaged")));
+            }
+            file.persist(&path)?;
+        }
+        Ok(path)
     }
 
+    /// After a takeover every node asks at once. Most then find the copy that the first have made.
+    pub async fn fetch_in_turn(self: &Arc<Self>, kind: Kind, id: FileId) -> io::Result<PathBuf> {
+        let (files, path) = (self.clone(), self.path(kind, &id));
+        if self.vault.folder().is_some() || tokio::fs::try_exists(&path).await? {
+            return Ok(path);
+        }
+        in_turn(&self.fetches, move || files.fetch(kind, &id)).await
+    }
+
+    /// Blocks.
     pub fn table(&self, id: &FileId) -> io::Result<Table> {
-        Table::open(&self.path(Kind::Table, id))
+        Table::open(&self.fetch(Kind::Table, id)?)
+    }
+
+    /// Whether a read that failed so may work later. Wrong credentials are no fault of a task either.
+    pub fn may_mend(&self, error: &io::Error) -> bool {
+        self.vault.folder().is_none() && !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData)
     }
 
     /// A file with no name, for a body that is still arriving.
@@ -135,8 +182,11 @@ impl Files {
             claims.awaited = claims.awaited.saturating_add(1);
             claims.last_sent = Instant::now();
         });
-        file.persist(self.path(kind, &id))?;
-        sync_folder(self.folder(kind))?;
+        let file = file.into_temp_path();
+        self.vault.put(&kind.name(&id), &file)?;
+        if self.vault.folder().is_none() {
+            file.persist(self.path(kind, &id))?;
+        }
         Ok(id)
     }
 
@@ -152,6 +202,7 @@ impl Files {
         let claims = lock(&self.claims);
         if !claims.contains_key(&key) && !store.read(|view| view.is_file_used(&key.1))? {
             remove_if_there(&path)?;
+            self.vault.remove(&[kind.name(&key.1)])?;
         }
         Ok(())
     }
@@ -159,11 +210,18 @@ impl Files {
     /// Removes the files that were sent over a day ago, and that no job or pool names.
     pub fn remove_forgotten(&self, store: &Store) -> anyhow::Result<()> {
         lock(&self.claims).retain(|_, claims| claims.submits_under_way > 0 || claims.last_sent.elapsed() < UNUSED_FOR);
+        let seen_before = std::mem::take(&mut *lock(&self.first_seen));
         for kind in [Kind::Table, Kind::Upload] {
-            for entry in fs::read_dir(self.folder(kind))? {
-                let entry = entry?;
-                let old = entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > UNUSED_FOR);
-                if old && let Ok(id) = FileId::try_from(entry.file_name().to_string_lossy().into_owned()) {
+            for (name, _) in self.vault.list(kind.shelf())? {
+                let Ok(id) = FileId::try_from(name[kind.shelf().len() + 1..].to_owned()) else { continue };
+                let age = match self.path(kind, &id).metadata() {
+                    Ok(copy) => copy.modified()?.elapsed().unwrap_or_default(),
+                    Err(_) => {
+                        let seen = seen_before.get(&name).copied().unwrap_or_else(Instant::now);
+                        lock(&self.first_seen).entry(name).or_insert(seen).elapsed()
+                    }
+                };
+                if age > UNUSED_FOR {
                     self.remove_if_unused(store, kind, id)?;
                 }
             }
@@ -181,11 +239,8 @@ impl Files {
         }
     }
 
-    fn folder(&self, kind: Kind) -> &PathBuf {
-        match kind {
-            Kind::Table => &self.tables,
-            Kind::Upload => &self.uploads,
-        }
+    fn path(&self, kind: Kind, id: &FileId) -> PathBuf {
+        self.local.join(kind.name(id))
     }
 }
 
@@ -213,13 +268,14 @@ mod tests {
     async fn a_file_goes_when_it_is_old_and_nobody_claims_it() {
         let scratch = tempfile::tempdir().unwrap();
         let folder = DataFolder::lock(scratch.path()).await.unwrap();
-        let store = Store::open(&folder.path("muster.db")).unwrap();
+        let store = Arc::new(Store::open(&folder.path("muster.db")).unwrap());
+        let open = || Files::open(&folder, Arc::new(Vault::new(&folder, store.clone(), None))).unwrap();
         let add = |line: &str| {
             let rows = [Ok(vec![line.to_owned()])].into_iter();
-            Files::open(&folder).unwrap().add_table(vec!["line".into()], rows).unwrap().id
+            open().add_table(vec!["line".into()], rows).unwrap().id
         };
         let [young, old, claimed] = ["young", "old", "claimed"].map(add);
-        let files = Arc::new(Files::open(&folder).unwrap());
+        let files = Arc::new(open());
         for id in [&old, &claimed] {
             let file = fs::File::open(files.path(Kind::Table, id)).unwrap();
             file.set_modified(SystemTime::now() - 2 * UNUSED_FOR).unwrap();

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     news::{self, Topic},
-    output::Packs,
+    output::{Packs, tail},
 };
 
 const PAGE_BYTES: u64 = 4 << 20;
@@ -68,7 +68,10 @@ impl Source {
         match self {
             Self::Inline(bytes) => Ok(bytes[start as usize..].to_vec()),
             Self::Packed { id, length } => {
-                let chunks = view.chunks(*id, start, (start + PAGE_BYTES).min(*length))?;
+                let end = (start + PAGE_BYTES).min(*length);
+                // Whoever reads so little counts on all of it.
+                let most = if end - start <= tail::BYTES { usize::MAX } else { packs.chunks_at_once() };
+                let chunks = view.chunks(*id, start, end, most)?;
                 let page = packs.read(id.job, &chunks);
                 page.map_err(|error| Problem::unreadable(&format!("the output of job {}", id.job), &error))
             }
@@ -123,7 +126,7 @@ pub async fn page(
     let (mut followed, mut output) = (None, None);
     loop {
         let packs = parts.packs.clone();
-        let page = parts.records.read(move |view| read_page(view, &packs, task, stream, query)).await?;
+        let page = parts.records.read_output(move |view| read_page(view, &packs, task, stream, query)).await?;
         if page.complete || !page.bytes.is_empty() || Instant::now() >= deadline {
             return Ok(page.into_response());
         }
@@ -184,7 +187,7 @@ pub async fn outputs(caller: Viewer, parts: State, Path((job, index)): Path<(Job
                 return Ok(None);
             }
             let packs = parts.packs.clone();
-            let page = parts.records.read(move |view| source.page(view, &packs, offset)).await;
+            let page = parts.records.read_output(move |view| source.page(view, &packs, offset)).await;
             let page = page.inspect_err(Problem::log).ok().filter(|page| !page.is_empty());
             // The status has been sent, so all that is left is to break off.
             let page = page.ok_or(io::ErrorKind::UnexpectedEof)?;

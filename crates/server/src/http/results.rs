@@ -140,7 +140,7 @@ pub async fn series(
     Query(query): Query<SeriesQuery>,
 ) -> Result<Json<api::Series>> {
     let packs = parts.packs.clone();
-    let page = parts.records.read(move |view| {
+    let page = parts.records.read_output(move |view| {
         let task = tasks::find(view, job, index)?;
         let numbered = |number| {
             let attempt = task.attempts.iter().find(|attempt| attempt.number == number);

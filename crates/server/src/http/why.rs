@@ -40,7 +40,7 @@ pub async fn pool(_: Viewer, parts: State, Path(name): Path<String>) -> Result<J
 #[utoipa::path(get, path = "/v1/jobs/{job}/why", responses((status = 200, body = Why)))]
 pub async fn job(_: Viewer, parts: State, Path(id): Path<JobId>) -> Result<Json<Why>> {
     let (under_way, packs) = (parts.core.query(move |core| core.why_job(id)).await?, parts.packs.clone());
-    let why = parts.records.read(move |view| {
+    let why = parts.records.read_output(move |view| {
         let (job, spec) = (jobs::summary(view, id)?, jobs::spec(view, id)?);
         let (why, groups) = match spec.gang {
             Some(_) => (
@@ -59,7 +59,7 @@ pub async fn job(_: Viewer, parts: State, Path(id): Path<JobId>) -> Result<Json<
 pub async fn task(_: Viewer, parts: State, Path((job, index)): Path<(JobId, TaskIndex)>) -> Result<Json<Why>> {
     let id = TaskId { job, index };
     let (under_way, packs) = (parts.core.query(move |core| core.why_task(id)).await?, parts.packs.clone());
-    let why = parts.records.read(move |view| {
+    let why = parts.records.read_output(move |view| {
         let (summary, task) = (jobs::summary(view, job)?, tasks::find(view, job, index)?);
         let why = under_way.unwrap_or_else(|| of_stored_task(&summary, &task));
         let groups = view.failures(job, Some(index), CAUSES)?;
@@ -149,10 +149,12 @@ fn failures(
     groups: Vec<muster_store::Failures>,
     of_gang: bool,
 ) -> Vec<Failures> {
+    // A task may have printed its secrets.
+    let may_quote = !groups.is_empty() && jobs::spec(view, job).is_ok_and(|spec| spec.run.secrets.is_empty());
     let present = |muster_store::Failures { count, task, example }| {
         // Output that cannot be read hides no cause.
         let lines = |stream| last_lines(view, packs, job, &example, stream).inspect_err(Problem::log).ok();
-        let mut lines = [Stream::Stderr, Stream::Stdout].into_iter().filter_map(lines);
+        let mut lines = [Stream::Stderr, Stream::Stdout].into_iter().filter(|_| may_quote).filter_map(lines);
         let last_lines = lines.find(|lines| !lines.is_empty()).unwrap_or_default();
         Failures {
             cause: cause(&example),

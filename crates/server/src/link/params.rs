@@ -1,11 +1,17 @@
 //! The parameters of the tasks that go down one link. Tasks go out mostly in order, so rows are read ahead.
 
-use std::{collections::HashMap, io, sync::Arc};
+use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
+use futures_util::future::BoxFuture;
 use muster_model::{FileId, JobId, Params, TaskId};
-use tokio::task::JoinHandle;
+use tokio::time::sleep;
 
-use crate::files::{Files, Rows};
+use crate::{
+    files::{Files, Kind, Rows, Table},
+    records::blocking,
+};
+
+const PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Tables {
     files: Arc<Files>,
@@ -15,7 +21,7 @@ pub struct Tables {
 pub enum Lookup {
     Known(Result<Params, String>),
     /// Give the result to [`Tables::remember`].
-    Reading(JoinHandle<io::Result<Rows>>),
+    Reading(BoxFuture<'static, io::Result<Rows>>),
 }
 
 impl Tables {
@@ -36,8 +42,7 @@ impl Tables {
         if let Some(rows) = rows.as_ref().filter(|rows| rows.holds(task.index)) {
             return Lookup::Known(rows.params(task.index).map_err(unreadable));
         }
-        let (files, table) = (self.files.clone(), table.clone());
-        Lookup::Reading(tokio::task::spawn_blocking(move || files.table(&table)?.rows_from(task.index)))
+        Lookup::Reading(Box::pin(read(self.files.clone(), table.clone(), task)))
     }
 
     pub fn remember(&mut self, task: TaskId, rows: io::Result<Rows>) -> Result<Params, String> {
@@ -48,6 +53,23 @@ impl Tables {
         }
         params
     }
+}
+
+/// No task pays for a store that is down.
+async fn read(files: Arc<Files>, table: FileId, task: TaskId) -> io::Result<Rows> {
+    let mut has_warned = false;
+    let path = loop {
+        match files.fetch_in_turn(Kind::Table, table.clone()).await {
+            Err(error) if files.may_mend(&error) => {
+                if !std::mem::replace(&mut has_warned, true) {
+                    tracing::warn!("{task} waits, since its `each` file cannot be read for now: {error}");
+                }
+                sleep(PAUSE).await;
+            }
+            fetched => break fetched?,
+        }
+    };
+    blocking(move || Table::open(&path)?.rows_from(task.index)).await
 }
 
 fn unreadable(error: io::Error) -> String {

@@ -42,11 +42,11 @@ impl Programs {
         if let Some(program) = ready.get(&agent) {
             return Ok(program.clone());
         }
-        let (folder, archive) = (self.folder.clone(), agent.as_ref().map(|id| self.files.path(Kind::Upload, id)));
+        let (folder, files) = (self.folder.clone(), self.files.clone());
         // The copy is finished and kept even if the call that wanted it has timed out.
         let copied = blocking(move || {
-            let program = match archive {
-                Some(archive) => unpack(&archive, &folder),
+            let program = match &agent {
+                Some(id) => unpack(&files.fetch(Kind::Upload, id)?, &folder),
                 // This very build, even if its file has been replaced since.
                 None => keep(File::open("/proc/self/exe")?, &folder),
             }?;

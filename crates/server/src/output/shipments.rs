@@ -1,6 +1,6 @@
 //! The thread that stores shipped output. All that arrived during one sync shares the next.
 
-use std::{collections::BTreeMap, io, sync::Arc};
+use std::{collections::BTreeMap, io, panic, sync::Arc, thread};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -8,7 +8,7 @@ use muster_model::JobId;
 use muster_store::{Chunk, Store, StreamId};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use super::Packs;
+use super::{Packs, packs::Written};
 use crate::{
     driver::Stopping,
     news::{News, Topic},
@@ -16,6 +16,8 @@ use crate::{
 };
 
 const QUEUE: usize = 1024;
+/// Of different jobs' packs, where each write is a request.
+const WRITERS: usize = 8;
 /// The bytes that are being received or stored. The rest of a flood waits on the nodes.
 const MEMORY_BYTES: usize = 64 << 20;
 
@@ -85,9 +87,26 @@ fn store_group(group: &[Piece], packs: &Packs, store: &Store) -> Vec<Shipped> {
     for piece in group {
         by_job.entry(piece.stream.job).or_default().push(piece);
     }
-    let mut chunks = Vec::new();
-    let outcomes: BTreeMap<_, _> =
-        by_job.into_iter().map(|(job, pieces)| (job, append(job, &pieces, packs, store, &mut chunks))).collect();
+    let store_jobs = |jobs: &[(JobId, Vec<&Piece>)]| {
+        let mut chunks = Vec::new();
+        let outcomes: Vec<_> =
+            jobs.iter().map(|(job, pieces)| (*job, append(*job, pieces, packs, store, &mut chunks))).collect();
+        (outcomes, chunks)
+    };
+    let by_job: Vec<_> = by_job.into_iter().collect();
+    let stored = match by_job.len() {
+        2.. if !packs.is_local() => thread::scope(|scope| {
+            let shares = by_job.chunks(by_job.len().div_ceil(WRITERS));
+            let writers: Vec<_> = shares.map(|share| scope.spawn(|| store_jobs(share))).collect();
+            writers.into_iter().map(|writer| writer.join().unwrap_or_else(|it| panic::resume_unwind(it))).collect()
+        }),
+        _ => vec![store_jobs(&by_job)],
+    };
+    let (mut outcomes, mut chunks) = (BTreeMap::new(), Vec::new());
+    for (some_outcomes, some_chunks) in stored {
+        outcomes.extend(some_outcomes);
+        chunks.extend(some_chunks);
+    }
     let indexed = if chunks.is_empty() { Ok(()) } else { store.add_chunks(&chunks) };
 
     let answer = |piece: &Piece| match (&indexed, &outcomes[&piece.stream.job]) {
@@ -123,10 +142,10 @@ fn append(
         }
     }
     if !fresh.is_empty() {
-        let mut position = packs.append(job, fresh.iter().map(|(_, _, bytes)| *bytes))?;
+        let Written { segment, mut position } = packs.append(job, fresh.iter().map(|(_, _, bytes)| *bytes))?;
         for (stream, start, bytes) in fresh {
             let length = bytes.len() as u64;
-            chunks.push((stream, Chunk { start, length, position }));
+            chunks.push((stream, Chunk { start, length, position, segment }));
             position += length;
         }
     }

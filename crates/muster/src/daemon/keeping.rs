@@ -1,0 +1,55 @@
+//! The flags that say where a cluster keeps its records and files, and for how long.
+
+use std::{fmt, str::FromStr};
+
+use clap::Args;
+use muster_model::data::Location;
+
+const UNLIMITED: &str = "unlimited";
+
+#[derive(Args)]
+pub struct Places {
+    /// The database: postgres://USER@HOST/DATABASE or sqlite:PATH [default: a file in the data folder]
+    // As text, since clap would repeat a bad one with its password.
+    #[arg(long, env = muster_protocol::boot::DB, hide_env_values = true, value_name = "URL")]
+    db: Option<String>,
+    /// Keep logs, uploads, outputs and checkpoints under this prefix, such as s3://bucket/muster/ [default: in the data
+    /// folder, or in PostgreSQL]
+    #[arg(long, value_name = "URL", value_parser = prefix)]
+    pub storage: Option<Location>,
+}
+
+impl Places {
+    pub fn db(&self) -> Option<String> {
+        self.db.clone().filter(|url| !url.is_empty())
+    }
+}
+
+fn prefix(url: &str) -> Result<Location, String> {
+    url.parse().map(Location::into_prefix)
+}
+
+#[derive(Clone, Copy)]
+pub struct Limit<T>(pub Option<T>);
+
+impl<T: FromStr<Err: fmt::Display> + Default + PartialEq> FromStr for Limit<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse() {
+            _ if text == UNLIMITED => Ok(Self(None)),
+            // Elsewhere that often means no limit.
+            Ok(limit) if limit == T::default() => {
+                Err(format!("that would keep nothing; for no limit, write `{UNLIMITED}`"))
+            }
+            Ok(limit) => Ok(Self(Some(limit))),
+            Err(error) => Err(format!("{error}; for no limit, write `{UNLIMITED}`")),
+        }
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for Limit<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.as_ref().map_or(UNLIMITED.to_owned(), T::to_string).fmt(f)
+    }
+}
