@@ -28,7 +28,7 @@ from ._errors import (
 )
 from ._executor import Executor
 from ._job import Job
-from ._records import Attempt, Fetched, JobInfo, JobState, Result, Task, TaskCounts, TaskState
+from ._records import Attempt, Fetched, JobInfo, JobState, Result, Secret, Task, TaskCounts, TaskState
 
 __all__ = [
     "AccessDenied",
@@ -50,6 +50,7 @@ __all__ = [
     "RemoteError",
     "RemoteTraceback",
     "Result",
+    "Secret",
     "SerializationError",
     "Task",
     "TaskCounts",

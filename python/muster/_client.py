@@ -12,7 +12,7 @@ from . import _job_file
 from ._bridge import Connection
 from ._errors import InvalidRequest
 from ._job import Job
-from ._records import PAGE, JobInfo, JobState
+from ._records import PAGE, JobInfo, JobState, Secret
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -79,6 +79,21 @@ class Client:
             jobs += (Job(self._connection, info["id"]) for info in page)
             if len(page) < PAGE:
                 return jobs
+
+    def set_secret(self, name: str, value: str) -> None:
+        """Stores a value, exactly as given, for the jobs that have its name in `secrets`. It needs the role `admin`."""
+        if not isinstance(value, str) or re.search("[\ud800-\udfff]", value):
+            raise InvalidRequest("the value must be text; encode it, with base64 for example")
+        self._connection.perform("set_secret", {"name": str(name), "value": value})
+
+    def secrets(self) -> list[Secret]:
+        """The cluster's secrets by name, without their values."""
+        secrets: list[Secret] = self._connection.get("secrets")
+        return secrets
+
+    def delete_secret(self, name: str) -> None:
+        """Also holds the unfinished jobs that name it. It needs the role `admin`."""
+        self._connection.perform("delete_secret", str(name))
 
     def close(self) -> None:
         """Lets an idle local cluster leave. Jobs go on, and a later call connects again."""

@@ -13,6 +13,12 @@ ENDED = ("succeeded", "failed", "canceled")
 PAGE = 1000
 
 
+class Secret(TypedDict):
+    name: str
+    author: str
+    updated: str
+
+
 class TaskCounts(TypedDict):
     pending: int
     running: int

@@ -196,3 +196,18 @@ def test_what_is_missing_is_not_found(client):
         client.job(99999)
     with pytest.raises(muster.NotFound, match="has no task 5"):
         client.submit("true").logs(5)
+
+
+def test_a_secret_reaches_the_jobs_that_name_it(client):
+    client.set_secret("FROM_PYTHON", "two\nlines\n")
+    assert [(secret["name"], secret["author"]) for secret in client.secrets()] == [("FROM_PYTHON", "admin")]
+    client.submit('test "$FROM_PYTHON" = "two\nlines\n"', secrets=["FROM_PYTHON"]).wait()
+
+    for name, value in [("A=b", "c"), ("A", ""), ("A", b"bytes"), ("A", "\udcff")]:
+        with pytest.raises(muster.InvalidRequest):
+            client.set_secret(name, value)
+    client.delete_secret("FROM_PYTHON")
+    with pytest.raises(muster.InvalidRequest, match="no secret FROM_PYTHON"):
+        client.submit("true", secrets="FROM_PYTHON")
+    with pytest.raises(muster.NotFound):
+        client.delete_secret("FROM_PYTHON")

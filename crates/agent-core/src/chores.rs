@@ -31,6 +31,7 @@ pub fn preparation(setup: &Setup) -> Vec<Chore> {
 /// Each with the pause between its runs.
 pub fn checks(setup: &Setup) -> Vec<(Chore, Span)> {
     let built_in = [Chore::Disk].into_iter().chain((!setup.images.is_empty()).then_some(Chore::Docker));
+    let built_in = built_in.chain(setup.user.clone().map(Chore::User));
     let own = setup.checks.iter().map(|check| (Chore::Check(check.step.clone()), check.every));
     built_in.map(|chore| (chore, BUILT_IN_EVERY)).chain(own).collect()
 }
@@ -49,6 +50,7 @@ impl Chore {
             Self::Pull { image, .. } => format!("image {image:?}"),
             Self::Check(step) => format!("check {:?}", step.name),
             Self::Disk => "the check of the work disk".to_owned(),
+            Self::User(name) => format!("the check of the user {name:?}"),
             Self::Docker => "the check of Docker".to_owned(),
             Self::Gpus => "the check of the GPUs".to_owned(),
             Self::Paths(_) => "the check of a job's paths".to_owned(),

@@ -92,6 +92,8 @@ pub enum Chore {
     Check(Step),
     /// The work disk is writable, and has space.
     Disk,
+    /// Tasks can be run as the user of this name.
+    User(String),
     /// The Docker daemon answers.
     Docker,
     /// Passes in what the GPUs have reported until now. Its result says nothing.

@@ -102,7 +102,7 @@ impl Upkeep {
 
     /// `None` while the checks confirm what the server last heard, so that an agent's restart is no change of state.
     pub fn health(&self) -> Option<Health> {
-        let (_, revision) = self.setup.as_ref()?;
+        let (setup, revision) = self.setup.as_ref()?;
         let preparing = |doing: &str| Fitness::Preparing { doing: doing.to_owned(), failure: self.failure.clone() };
         let fitness = match (&self.phase, &self.ailment, &self.failure) {
             (Phase::Fit { .. }, ..) => Fitness::Fit,
@@ -112,7 +112,7 @@ impl Upkeep {
             (Phase::Resting { .. }, ..) => preparing("a pause before the next try"),
             (Phase::Proving, ..) => return None,
         };
-        Some(Health { revision: Some(*revision), fitness })
+        Some(Health { revision: Some(*revision), fitness, user: setup.user.clone() })
     }
 
     pub fn wake_at(&self) -> Option<Uptime> {

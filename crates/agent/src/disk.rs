@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use muster_model::Span;
 use tokio::{
     sync::Semaphore,
     time::{sleep, timeout},
@@ -39,6 +40,17 @@ impl Disk {
         let disk = self.clone();
         tokio::spawn(async move { disk.run(work).await });
     }
+}
+
+/// `None` after the deadline, which is counted in slices, so that the agent's own freeze counts as one.
+pub async fn within<T>(deadline: Span, work: impl Future<Output = T>) -> Option<T> {
+    let mut work = pin!(work);
+    for _ in 0..Duration::from(deadline).as_secs() {
+        if let Ok(outcome) = timeout(Duration::from_secs(1), &mut work).await {
+            return Some(outcome);
+        }
+    }
+    None
 }
 
 /// Logs when the folder's disk hangs, which heartbeats do not show. It decides nothing, and never returns.

@@ -21,9 +21,11 @@ pub mod logging;
 mod machine;
 mod notices;
 mod remote;
+mod retention;
 mod shell;
 mod shipping;
 mod slots;
+mod tenants;
 mod tether;
 mod uploads;
 
@@ -34,9 +36,9 @@ use muster_model::{Cpus, Labels, Size, names};
 use muster_trust::Token;
 use tokio::sync::oneshot;
 
-pub use crate::log_format::LogFormat;
 use crate::{chores::Memo, gpus::Findings, home::Home, notices::Watch, remote::Remote, shell::Shell, slots::Site};
 pub use crate::{exec::escort, gpus::watcher as gpu_watcher, notices::Watcher};
+pub use crate::{gpus::Glance, log_format::LogFormat, retention::Retention};
 
 /// How long the log is still shipped after [`run`] is dropped.
 const LAST_WORDS: Duration = Duration::from_secs(5);
@@ -47,6 +49,8 @@ pub struct Config {
     /// Each is `https://HOST:PORT`.
     pub servers: Vec<String>,
     pub token: Token,
+    /// Where the token came from, which a pool's `user` must not be able to read.
+    pub token_file: Option<PathBuf>,
     /// `None` is the host's name.
     pub name: Option<String>,
     pub pool: String,
@@ -56,6 +60,7 @@ pub struct Config {
     pub labels: Labels,
     pub address: Option<IpAddr>,
     pub watchers: Vec<Watcher>,
+    pub retention: Retention,
 }
 
 /// Returns only for a local mistake at the start. Dropping it stops the agent, and leaves its tasks running.
@@ -119,8 +124,9 @@ fn set_up(config: Config) -> anyhow::Result<(Home, Shell)> {
         boot,
         cgroups,
         open_files: machine::raise_open_files(),
+        tenants: tenants::Tenants::new(home.layout.clone(), config.token_file.clone()),
     };
     let session = home::number_from(&muster_trust::random_secret());
     let core = muster_agent_core::Config { name, offer, place, session, prepared: memo.prepared() };
-    Ok((home, Shell::new(core, site, remote, memo, gpus)))
+    Ok((home, Shell::new(core, site, remote, memo, gpus, config.retention)))
 }

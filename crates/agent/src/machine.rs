@@ -16,6 +16,7 @@ pub fn offer(config: &Config, gpus: Vec<Gpu>, caveats: Vec<String>) -> Offer {
         host_name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         caveats,
+        knows: [Offer::USER, Offer::SECRETS].map(String::from).into(),
     }
 }
 

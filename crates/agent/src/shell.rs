@@ -25,8 +25,10 @@ use crate::{
     logging,
     notices::Watch,
     remote::Remote,
+    retention::Retention,
     shipping::Shipping,
     slots::{Listing, Site},
+    tenants::{Tenant, Tenants},
     tether::News,
     uploads::{Lease, Uploads},
 };
@@ -79,24 +81,28 @@ pub struct Shell {
     execs: Execs,
     chores: Chores,
     gpus: Gpus,
+    tenants: Tenants,
+    retention: Retention,
     /// Until it has begun.
     vigil: Option<Vigil>,
     /// Launches that wait for their upload, their image, their inputs or their checkpoint.
-    fetching: HashMap<AssignmentId, (Launch, AbortHandle)>,
+    fetching: HashMap<AssignmentId, (Launch, Option<Tenant>, AbortHandle)>,
     leases: HashMap<AssignmentId, Lease>,
 }
 
 impl Shell {
-    pub fn new(config: Config, site: Site, remote: Remote, memo: Memo, gpus: Findings) -> Self {
+    pub fn new(config: Config, site: Site, remote: Remote, memo: Memo, gpus: Findings, retention: Retention) -> Self {
         let (sender, received) = mpsc::channel(MOST_EVENTS);
         let events = Events(sender);
-        let (uploads, docker) = (Uploads::new(site.layout.clone(), remote.clone()), Docker::new());
+        let (uploads, docker) = (Uploads::new(site.layout.clone(), remote.clone(), retention), Docker::new());
         let (gpus, vigil) = Gpus::new(gpus, events.clone());
         let pool = &config.offer.pool;
         Self {
             chores: Chores::new(&site, pool, memo, uploads.clone(), docker.clone(), gpus.clone(), events.clone()),
             gpus,
+            retention,
             vigil,
+            tenants: site.tenants.clone(),
             core: AgentCore::new(config, Uptime(0)),
             began: Instant::now(),
             inputs: Inputs::new(),
@@ -104,7 +110,7 @@ impl Shell {
             shipping: Shipping::new(site.layout.clone(), remote.clone(), events.clone()),
             uploads,
             docker,
-            data: Data::new(&site, events.clone()),
+            data: Data::new(&site, events.clone(), retention),
             execs: Execs::new(remote.clone(), site.open_files),
             checkpoints: Checkpoints::new(site.layout.clone(), remote.clone(), events.clone()),
             keepers: Keepers::new(site, events.clone()),
@@ -123,6 +129,7 @@ impl Shell {
         }
         tokio::spawn(logging::ship(self.remote.clone()));
         tokio::spawn(docker::sweep(self.keepers.layout().clone()));
+        tokio::spawn(self.retention.keep(self.keepers.layout().clone(), self.uploads.clone(), self.data.cache()));
         self.data.sweep();
         self.keepers.begin_survey();
         OptionFuture::from(self.vigil.take().map(Vigil::begin)).await;
@@ -181,10 +188,13 @@ impl Shell {
             if let Input::Exited(id, _) | Input::NeverStarted(id) = &input {
                 self.execs.end(*id);
             }
+            if let Input::Adopted { id, .. } = &input {
+                self.data.note_user(*id, self.keepers.user_of(*id));
+            }
             match &input {
                 Input::Disconnected(dial, _) => self.links.hang_up(*dial),
                 Input::Started(id) | Input::Adopted { id, .. } => {
-                    self.keepers.slot_of(*id).inspect(|slot| self.checkpoints.look_out(*id, slot.checkpoint()));
+                    self.keepers.slot_of(*id).inspect(|slot| self.checkpoints.look_out(*id, slot));
                 }
                 Input::Exited(id, exit) => {
                     self.leases.remove(id);
@@ -248,6 +258,11 @@ impl Shell {
     }
 
     fn start(&mut self, launch: Launch) {
+        let tenant = match self.tenants.of(&launch.setup) {
+            Ok(tenant) => tenant,
+            Err(end) => return self.inputs.push_back(Input::Exited(launch.order.id, end.into())),
+        };
+        self.data.note_user(launch.order.id, tenant.as_ref().map(|tenant| tenant.user.clone()));
         let inputs = launch.run.uses_a_store().then(|| self.data.prepare(&launch));
         let checkpoint = launch.order.resumes.then(|| self.checkpoints.restore(&launch.order, &mut self.data));
         if checkpoint.is_none()
@@ -255,7 +270,7 @@ impl Shell {
             && launch.run.image.is_none()
             && launch.run.inputs.is_empty()
         {
-            return self.keepers.start(launch, None);
+            return self.keepers.start(launch, tenant, None);
         }
         let (id, run, setup) = (launch.order.id, launch.run.clone(), launch.setup.clone());
         let (uploads, docker, events) = (self.uploads.clone(), self.docker.clone(), self.events.clone());
@@ -275,15 +290,15 @@ impl Shell {
             let fetched = tokio::try_join!(lease, image, inputs, checkpoint).map(|(lease, image, ..)| (lease, image));
             events.send(Event::Fetched(id, fetched)).await;
         });
-        self.fetching.insert(id, (launch, fetch.abort_handle()));
+        self.fetching.insert(id, (launch, tenant, fetch.abort_handle()));
     }
 
     fn start_fetched(&mut self, id: AssignmentId, fetched: Result<(Option<Lease>, Option<Image>), End>) {
-        let Some((launch, _)) = self.fetching.remove(&id) else { return };
+        let Some((launch, tenant, _)) = self.fetching.remove(&id) else { return };
         match fetched {
             Ok((lease, image)) => {
                 self.leases.extend(lease.map(|lease| (id, lease)));
-                self.keepers.start(launch, image);
+                self.keepers.start(launch, tenant, image);
             }
             Err(end) => {
                 if let End::NodeFault(cause) = &end {
@@ -295,7 +310,7 @@ impl Shell {
     }
 
     fn stop(&mut self, id: AssignmentId) {
-        let Some((_, fetch)) = self.fetching.remove(&id) else { return self.keepers.stop(id) };
+        let Some((.., fetch)) = self.fetching.remove(&id) else { return self.keepers.stop(id) };
         fetch.abort();
         self.inputs.push_back(Input::NeverStarted(id));
     }

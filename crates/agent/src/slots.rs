@@ -18,9 +18,11 @@ use muster_keeper::{
     cgroups::Cgroups,
     journal::{Header, Journal},
     layout::{Layout, Slot, create_private_file, create_private_folder},
-    remove_tree,
+    lent, remove_tree,
 };
 use muster_model::AssignmentId;
+
+use crate::tenants::{Tenant, Tenants};
 
 /// What all keepers of this agent have in common.
 pub struct Site {
@@ -29,6 +31,7 @@ pub struct Site {
     pub boot: String,
     pub cgroups: Cgroups,
     pub open_files: Option<u64>,
+    pub tenants: Tenants,
 }
 
 /// What earlier agents left.
@@ -44,15 +47,18 @@ impl Site {
     }
 
     /// The connection is queued before the keeper runs, so it never finds itself without an agent by mistake.
-    pub fn start_keeper(&self, slot: &Slot) -> io::Result<(Child, UnixStream)> {
+    pub fn start_keeper(&self, slot: &Slot, tenant: Option<&Tenant>) -> io::Result<(Child, UnixStream)> {
         let draft = hidden(slot);
-        self.furnish(&draft).and_then(|()| fs::rename(&draft.path, &slot.path)).inspect_err(|_| remove(&draft))?;
+        self.furnish(&draft, tenant)
+            .and_then(|()| fs::rename(&draft.path, &slot.path))
+            .inspect_err(|_| remove(&draft))?;
         spawn(slot).inspect_err(|_| remove(slot))
     }
 
-    fn furnish(&self, draft: &Slot) -> io::Result<()> {
+    fn furnish(&self, draft: &Slot, tenant: Option<&Tenant>) -> io::Result<()> {
         create_private_folder(&self.layout.spool())?;
         create_private_folder(&draft.path)?;
+        tenant.map_or(Ok(()), |tenant| lent::create(draft, &tenant.base))?;
         let header = Header {
             boot: self.boot.clone(),
             mark: draft.mark()?,
@@ -60,6 +66,7 @@ impl Site {
             cgroups: self.cgroups.clone(),
             open_files: self.open_files,
             keeper: None,
+            user: tenant.map(|tenant| tenant.user.clone()),
         };
         Journal::create(draft.journal(), header).map(drop)
     }
@@ -72,7 +79,10 @@ impl Site {
         };
         let (slots, litter): (Vec<_>, Vec<_>) = (slots.iter().map(|name| self.layout.slot(name)))
             .partition(|slot| !slot.name.starts_with('.') && !slot.path.is_file());
-        litter.iter().for_each(|slot| remove_or_say(&slot.path));
+        litter.iter().for_each(|slot| {
+            remove_lent(slot);
+            remove_or_say(&slot.path);
+        });
         for draft in names(&self.layout.cache()).unwrap_or_default().iter().filter(|name| name.starts_with('.')) {
             remove_or_say(&self.layout.cache().join(draft));
         }
@@ -95,13 +105,23 @@ fn spawn(slot: &Slot) -> io::Result<(Child, UnixStream)> {
 }
 
 pub fn remove(slot: &Slot) {
+    remove_lent(slot);
     let hidden = hidden(slot);
     remove_or_say(if fs::rename(&slot.path, &hidden.path).is_ok() { &hidden.path } else { &slot.path });
+}
+
+fn remove_lent(slot: &Slot) {
+    if let Err(error) = lent::remove(slot) {
+        let folder = lent::folder_of(&slot.path);
+        tracing::warn!("cannot remove {folder:?}: {error}");
+        crate::retention::litter::remove_later(&folder);
+    }
 }
 
 fn remove_or_say(path: &Path) {
     if let Err(error) = remove_tree(path) {
         tracing::warn!("cannot remove {path:?}: {error}");
+        crate::retention::litter::remove_later(path);
     }
 }
 

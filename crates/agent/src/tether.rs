@@ -47,8 +47,8 @@ pub struct Tether {
 }
 
 impl Tether {
-    pub async fn start(self, orders: Orders) {
-        match self.on_disk(|site, slot| site.start_keeper(slot)).await {
+    pub async fn start(self, tenant: Option<crate::tenants::Tenant>, orders: Orders) {
+        match self.on_disk(move |site, slot| site.start_keeper(slot, tenant.as_ref())).await {
             Ok((child, socket)) => {
                 self.converse(socket, orders).await;
                 self.see_off(Some(child)).await;

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Write, sync::Arc, time::Duration};
 
-use muster_model::{JobId, JobState, Role, Stream, TaskId, TaskIndex, TaskState};
+use muster_model::{JobId, JobState, Role, Stream, TaskId, TaskIndex, TaskState, secrets};
 use muster_protocol::api;
 use reqwest::Method;
 use serde::de::DeserializeOwned;
@@ -21,7 +21,7 @@ pub enum JobAction {
 pub enum NodeAction {
     Drain,
     Resume,
-    Remove,
+    Remove { now: bool },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -129,6 +129,11 @@ impl Client {
         self.send(Request::get(&[&"jobs", &job, &"tasks", &index, &"outputs"])).await?.copy_to(sink).await
     }
 
+    /// Writes a backup, which begins once the server has copied its database.
+    pub async fn backup(&self, sink: &mut impl Write) -> Result<(), Error> {
+        self.send(Request::get(&[&"backup"]).taking(Duration::from_secs(6 * 3600))).await?.copy_to(sink).await
+    }
+
     /// Gives the connection of a session, which speaks [`muster_protocol::exec`].
     pub async fn exec(&self, job: JobId, task: Option<TaskIndex>) -> Result<reqwest::Upgraded, Error> {
         let request = Request::post(&[&"jobs", &job, &"exec"]).query("task", task);
@@ -169,9 +174,10 @@ impl Client {
         let verb = match action {
             NodeAction::Drain => "drain",
             NodeAction::Resume => "resume",
-            NodeAction::Remove => "remove",
+            NodeAction::Remove { .. } => "remove",
         };
-        self.json(Request::post(&[&"nodes", &name, &verb])).await
+        let now = (action == NodeAction::Remove { now: true }).then_some(true);
+        self.json(Request::post(&[&"nodes", &name, &verb]).query("now", now)).await
     }
 
     pub async fn pools(&self) -> Result<Vec<api::Pool>, Error> {
@@ -225,6 +231,18 @@ impl Client {
     pub async fn create_token(&self, name: &str, role: Role, share: Option<u32>) -> Result<api::Token, Error> {
         self.json(Request::post(&[&"tokens"]).json(&serde_json::json!({"name": name, "role": role, "share": share})))
             .await
+    }
+
+    pub async fn secrets(&self) -> Result<Vec<api::Secret>, Error> {
+        self.all_by_name("secrets", |secret: &api::Secret| &secret.name).await
+    }
+
+    pub async fn set_secret(&self, name: &str, value: &secrets::Value) -> Result<api::Secret, Error> {
+        self.json(Request::new(Method::PUT, &[&"secrets", &name]).json(&serde_json::json!({"value": value}))).await
+    }
+
+    pub async fn delete_secret(&self, name: &str) -> Result<(), Error> {
+        self.send(Request::new(Method::DELETE, &[&"secrets", &name])).await.map(drop)
     }
 
     async fn all_by_name<T: DeserializeOwned>(&self, list: &str, name: fn(&T) -> &str) -> Result<Vec<T>, Error> {

@@ -120,8 +120,19 @@ pub enum Request {
     DrainNode(String),
     ResumeNode(String),
     RemoveNode(String),
+    /// Removes it without waiting for its tasks to stop.
+    ExpelNode(String),
+    /// The secret of this name is about to be deleted.
+    HoldForSecret(String),
     ApplyPool(PoolSpec),
     DeletePool(String),
+}
+
+impl Request {
+    /// Its events then have the caller as their author. The others are made for a node.
+    pub(crate) fn is_a_persons(&self) -> bool {
+        !matches!(self, Self::Checkpoint(..) | Self::CheckpointTrouble(..) | Self::Judge(..))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -105,7 +105,9 @@ impl Core {
             Input::LinkClosed(link, cause) => self.on_link_closed(link, &cause),
             Input::Message(link, message) => self.on_message(link, message),
             Input::Request { id, by, request } => {
+                let (author, before) = (request.is_a_persons().then(|| by.clone()), self.gate.batch().events.len());
                 let reply = self.on_request(by, request);
+                self.gate.batch().events[before..].iter_mut().for_each(|event| event.author.clone_from(&author));
                 self.fleet.due = true;
                 self.gate.after_commit(Effect::Reply(id, reply));
             }
@@ -213,6 +215,11 @@ impl Core {
             Request::DrainNode(name) => self.drain_node(&name, by),
             Request::ResumeNode(name) => self.resume_node(&name, &by),
             Request::RemoveNode(name) => self.remove_node(&name, by),
+            Request::ExpelNode(name) => self.expel_node(&name, by),
+            Request::HoldForSecret(name) => {
+                self.hold_for_secret(&name, &by);
+                Ok(())
+            }
             Request::ApplyPool(spec) => self.apply_pool(spec, &by),
             Request::DeletePool(name) => self.delete_pool(&name, &by),
         }

@@ -40,6 +40,10 @@ impl Pools {
         self.files.get(name).map_or_else(|| Setup::default().revision(), |(_, revision)| *revision)
     }
 
+    pub fn user(&self, name: &str) -> Option<&str> {
+        self.spec(name)?.setup.user.as_deref()
+    }
+
     pub fn insert(&mut self, spec: PoolSpec) {
         let revision = spec.setup.revision();
         self.files.insert(spec.name.clone(), (spec, revision));
@@ -177,8 +181,11 @@ impl Core {
         self.pools.rolling.remove(pool);
         for id in outdated {
             let Some(node) = self.nodes.get_mut(id) else { continue };
-            let has_something_to_lose =
-                node.record.health.fitness == Fitness::Fit && node.follows() != Some(blank) && target != blank;
+            // A new `user` waits for no turn: meanwhile tasks would start as the former one.
+            let has_something_to_lose = node.record.health.fitness == Fitness::Fit
+                && node.record.health.user.as_deref() == self.pools.user(pool)
+                && node.follows() != Some(blank)
+                && target != blank;
             if has_something_to_lose && turns == 0 {
                 self.marks.hit(Mark::AwaitedItsTurn);
                 self.pools.rolling.insert(pool.to_owned());

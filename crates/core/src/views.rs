@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::{
     AssignmentId, Gpus, NodeId, NodeState, PoolSpec, Resources, TaskState,
-    records::{Digest, JobProgress, Standing},
+    records::{Digest, Intent, JobProgress, Standing},
     scaling::Money,
 };
 use muster_protocol::api;
@@ -117,8 +117,17 @@ impl Core {
         Some((node.record.id, &node.record.name))
     }
 
+    /// From the moment of its removal, a node may only hand in what its stopped tasks have left.
+    pub fn is_trusted(&self, credential: Digest) -> bool {
+        let node = self.nodes.with_credential(credential);
+        node.is_some_and(|node| !matches!(node.record.intent, Intent::Removing(_) | Intent::Removed(_)))
+    }
+
     pub fn shipment(&self, credential: Digest, id: AssignmentId) -> Shipment {
         let Some(node) = self.nodes.with_credential(credential) else { return Shipment::UnknownCredential };
+        if node.is_removed() {
+            return Shipment::Unwanted;
+        }
         match self.assignments.on(node.record.id, id).filter(|record| self.jobs.exists(record.task.job)) {
             Some(record) => Shipment::Wanted(record.task.job, id),
             None => Shipment::Unwanted,

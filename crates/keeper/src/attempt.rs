@@ -16,6 +16,7 @@ use muster_model::{
     exit::{End, Exit, Status, StreamSizes, Usage},
     template::Values,
 };
+use muster_user::{User, acting};
 
 use crate::{
     capture::{Capture, Pipe},
@@ -31,7 +32,7 @@ use crate::{
     messages::{Start, Surroundings},
     metrics::{self, Metrics},
     outputs::{self, Packed},
-    program::{self, c_text},
+    program::{self, c_text, cannot_act},
     sys::{Kernel, Spawn},
     tree::Tree,
     workdir::{self, Workdir},
@@ -48,11 +49,19 @@ pub struct Bench {
     pub kernel: Kernel,
     pub layout: Layout,
     pub slot: Slot,
+    /// See [`crate::lent`].
+    pub lent: PathBuf,
     pub header: Header,
     pub workdir: Workdir,
     pub checkpoint: checkpoints::Folder,
     pub memory: Option<Memory>,
     pub buffer: Vec<u8>,
+}
+
+impl Bench {
+    pub fn user(&self) -> Option<&User> {
+        self.header.user.as_deref()
+    }
 }
 
 pub struct Job {
@@ -61,8 +70,8 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(run: Arc<RunSpec>) -> Self {
-        Self { inherited: Inherited::new(&run), run }
+    pub fn new(run: Arc<RunSpec>, user: Option<&User>) -> Self {
+        Self { inherited: Inherited::new(&run, user), run }
     }
 }
 
@@ -103,7 +112,7 @@ impl Running {
         let folder = prepare_folder(bench, run, &values)?;
         run.destination_of(&values).map_err(End::CannotStart)?;
         if !run.inputs.is_empty() {
-            inputs::place(&bench.layout, start.id, &folder)?;
+            inputs::place(&bench.layout, start.id, &folder, bench.user())?;
         }
         bench.checkpoint.lend(start)?;
         if run.image.is_some() {
@@ -112,18 +121,28 @@ impl Running {
 
         let mut own = environment::own(run, start, &values, &bench.header, &folder)
             .map_err(|name| End::CannotStart(format!("the variable {name:?} holds a NUL byte")))?;
-        own.extend(environment::metrics_file(&metrics::path(&bench.slot, start.id)));
-        own.extend(environment::checkpoint_folder(&bench.slot.checkpoint()));
+        let metrics_file = metrics::path(&bench.lent, start.id);
+        own.extend(environment::metrics_file(&metrics_file));
+        own.extend(environment::checkpoint_folder(bench.checkpoint.path()));
         let environment = if start.seat.is_some() { job.inherited.beneath(&own) } else { job.inherited.and(&own) };
         let argv = values.argv(&run.command);
         let program = match (&run.command, argv.first()) {
             (Command::Shell(_), _) => c"/bin/sh".to_owned(),
-            (Command::List(_), Some(name)) => program::find(name, &environment, &folder)?,
+            (Command::List(_), Some(name)) => {
+                acting(bench.user(), || program::find(name, &environment, &folder)).map_err(cannot_act)??
+            }
             (Command::List(_), None) => return Err(End::CannotStart("the command is empty".to_owned())),
         };
         let argv = argv.into_iter().map(|argument| c_text("the command", argument)).collect::<Result<Vec<_>, _>>()?;
 
         let pipes = pipes()?;
+        if let Some(user) = bench.user() {
+            // Or it could not open /dev/stdout.
+            let given = pipes.iter().try_for_each(|pipe| user.give(pipe.writer()));
+            given
+                .and_then(|()| metrics::create_for(user, &metrics_file))
+                .map_err(|error| End::NodeFault(format!("cannot give the pool's user its files: {error}")))?;
+        }
         let limit = start.resources.memory;
         let cgroup = bench.memory.as_mut().filter(|_| limit.0 > 0).map(|memory| memory.entrance(limit)).transpose();
         let spawn = Spawn {
@@ -134,10 +153,11 @@ impl Running {
             stdout: pipes[0].writer(),
             stderr: pipes[1].writer(),
             cgroup: cgroup.map_err(|error| End::NodeFault(format!("cannot set the memory limit: {error}")))?,
+            user: bench.header.user.as_deref(),
         };
         let limited = spawn.cgroup.is_some();
         let now = Instant::now();
-        let first = program::spawn(&mut bench.kernel, &spawn)?;
+        let first = program::spawn(&mut bench.kernel, &spawn).inspect_err(|_| drop(fs::remove_file(&metrics_file)))?;
         let tree = Tree::new(first, now, run.grace.into(), Some(Witness::new(&bench.slot, start.id)));
 
         Ok(Self {
@@ -147,7 +167,7 @@ impl Running {
             variables: own,
             timeout_at: run.timeout.map(|timeout| Instant::now() + timeout.into()),
             announce_at: Some(now + ANNOUNCE_AFTER),
-            ..Self::new(&bench.slot, run, start, &values, folder, tree, pipes)
+            ..Self::new(bench, run, start, &values, folder, tree, pipes)
         })
     }
 
@@ -163,11 +183,11 @@ impl Running {
         let (container, minder) = Container::start(plan, &bench.slot, (MARK_VARIABLE, &bench.header.mark), &pipes)
             .map_err(|error| End::NodeFault(format!("cannot create a process: {error}")))?;
         let tree = Tree::new(minder, Instant::now(), Duration::ZERO, None);
-        Ok(Self { container: Some(container), ..Self::new(&bench.slot, run, start, values, folder, tree, pipes) })
+        Ok(Self { container: Some(container), ..Self::new(bench, run, start, values, folder, tree, pipes) })
     }
 
     fn new(
-        slot: &Slot,
+        bench: &Bench,
         run: &Arc<RunSpec>,
         start: &Start,
         values: &Values,
@@ -181,7 +201,7 @@ impl Running {
             container: None,
             run: run.clone(),
             capture: Capture::new(start.id, start.output_limit, pipes),
-            metrics: Metrics::new(slot, start.id),
+            metrics: Metrics::new(&bench.layout, &bench.lent, start.id),
             outputs: run.outputs.iter().map(|pattern| values.pattern(pattern)).collect(),
             destination: run.destination_of(values).ok().flatten(),
             folder,
@@ -198,12 +218,16 @@ impl Running {
         }
     }
 
-    pub fn surroundings(&self, slot: &Slot, job: &Job) -> Option<Surroundings> {
+    pub fn surroundings(&self, bench: &Bench, job: &Job) -> Option<Surroundings> {
         if self.container.is_some() {
-            return Some(Surroundings::Container(slot.container_name(self.id)));
+            return Some(Surroundings::Container(bench.slot.container_name(self.id)));
         }
         let environment = job.inherited.and(&self.variables).into_iter().map(CString::from).collect();
-        Some(Surroundings::Process { folder: CString::new(self.folder.as_os_str().as_bytes()).ok()?, environment })
+        let folder = CString::new(self.folder.as_os_str().as_bytes()).ok()?;
+        Some(match bench.header.user.clone() {
+            Some(user) => Surroundings::ProcessOf { user, folder, environment },
+            None => Surroundings::Process { folder, environment },
+        })
     }
 
     pub fn hear_minder(&mut self, now: Instant) {
@@ -315,10 +339,11 @@ impl Running {
         let remark = |remark: &str| self.capture.remark(layout, remark);
         let checkpoint = bench.checkpoint.collect(self.id, &end, is_success, self.is_member, remark);
         let keeps_outputs = if self.destination.is_some() { is_success } else { has_run };
-        let (packed, packing_failure) = match if keeps_outputs { self.pack(layout) } else { Ok(Packed::default()) } {
-            Ok(packed) => (packed, None),
-            Err(error) => (Packed::default(), Some(format!("cannot pack the outputs: {error}"))),
-        };
+        let (packed, packing_failure) =
+            match if keeps_outputs { self.pack(layout, bench.user()) } else { Ok(Packed::default()) } {
+                Ok(packed) => (packed, None),
+                Err(error) => (Packed::default(), Some(format!("cannot pack the outputs: {error}"))),
+            };
         packed.remarks.iter().chain(&self.metrics.finish()).for_each(|remark| self.capture.remark(layout, remark));
         let (output, spool_failure) = self.capture.finish(
             layout,
@@ -341,14 +366,14 @@ impl Running {
         Exit { end, usage, output, finding, parcel, checkpoint }
     }
 
-    fn pack(&self, layout: &Layout) -> std::io::Result<Packed> {
+    fn pack(&self, layout: &Layout, user: Option<&User>) -> std::io::Result<Packed> {
         // A task that has put a link in the place of the folder that it was lent does not get the link's target packed.
         let lent = self.run.workdir.is_none() || self.run.upload.is_some();
         if self.outputs.is_empty() || lent && self.folder.is_symlink() {
             return Ok(Packed::default());
         }
         let archive = layout.spooled(self.id, Stream::Outputs);
-        outputs::pack(&self.folder, &self.outputs, &archive).inspect_err(|_| drop(fs::remove_file(&archive)))
+        outputs::pack(&self.folder, &self.outputs, &archive, user).inspect_err(|_| drop(fs::remove_file(&archive)))
     }
 }
 
@@ -366,7 +391,7 @@ fn prepare_folder(bench: &mut Bench, run: &RunSpec, values: &Values) -> Result<P
     let folder =
         bench.workdir.lend().map_err(|error| End::NodeFault(format!("cannot make a working folder: {error}")))?;
     if let Some(upload) = &run.upload {
-        workdir::unpack(&bench.layout.upload(upload), folder)?;
+        workdir::unpack(&bench.layout.upload(upload), folder, bench.header.user.as_deref())?;
     }
     Ok(folder.to_owned())
 }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use muster_model::{RunSpec, template::Values};
+use muster_user::User;
 
 use crate::{gang, journal::Header, messages::Start};
 
@@ -29,6 +30,9 @@ const SET_FOR_EACH_TASK: &[&str] = &[
     "PWD",
 ];
 
+/// All that a pool's `user` gets of the agent's environment, with `LC_*`. The rest may hold the agent's keys.
+const HARMLESS: &[&str] = &["PATH", "LD_LIBRARY_PATH", "LANG", "LANGUAGE", "TZ", "CUDA_DEVICE_ORDER", MACHINE_VARIABLE];
+
 /// Whether a variable must be kept from tasks. A token also turns up under other names, such as `SUDO_COMMAND`.
 pub fn holds_token(name: &OsStr, value: &OsStr) -> bool {
     const PREFIX: &[u8] = b"muster1_";
@@ -40,15 +44,22 @@ pub fn holds_token(name: &OsStr, value: &OsStr) -> bool {
 pub struct Inherited(Vec<CString>);
 
 impl Inherited {
-    pub fn new(run: &RunSpec) -> Self {
-        let variables: Vec<(OsString, OsString)> = match &run.base_env {
+    pub fn new(run: &RunSpec, user: Option<&User>) -> Self {
+        let is_harmless = |name: &str| HARMLESS.contains(&name) || name.starts_with("LC_");
+        let mut variables: Vec<(OsString, OsString)> = match &run.base_env {
             Some(base) => {
                 let callers = base.iter().filter(|(name, _)| *name != MACHINE_VARIABLE);
                 let machine = std::env::vars_os().filter(|(name, _)| name == MACHINE_VARIABLE);
                 callers.map(|(name, value)| (name.into(), value.into())).chain(machine).collect()
             }
-            None => std::env::vars_os().collect(),
+            None => std::env::vars_os()
+                .filter(|(name, _)| user.is_none() || name.to_str().is_some_and(is_harmless))
+                .collect(),
         };
+        for (name, value) in user.into_iter().flat_map(User::variables) {
+            variables.retain(|(other, _)| other != name);
+            variables.push((name.into(), value.into()));
+        }
         let is_a_members = variables.iter().any(|(name, _)| name == "MUSTER_NODES");
         let replaced = |name: &str| {
             name.starts_with("MUSTER_PARAM_")
@@ -56,6 +67,7 @@ impl Inherited {
                 || gang::is_of_another_gang(name, is_a_members)
                 || SET_FOR_EACH_TASK.contains(&name)
                 || run.env.contains_key(name)
+                || run.secrets.iter().any(|secret| secret == name)
         };
         let kept =
             variables.iter().filter(|(name, value)| !holds_token(name, value) && !name.to_str().is_some_and(replaced));
@@ -84,6 +96,7 @@ pub fn own(
 ) -> Result<Vec<CString>, String> {
     let mut variables: BTreeMap<_, _> =
         run.env.iter().map(|(name, value)| (name.clone(), values.text(value))).collect();
+    variables.extend(start.secrets.iter().map(|(name, value)| (name.clone(), value.reveal().to_owned())));
     variables.extend([
         ("CUDA_VISIBLE_DEVICES".to_owned(), start.gpus.join(",")),
         ("MUSTER_JOB_ID".to_owned(), start.task.job.to_string()),
@@ -150,6 +163,7 @@ mod tests {
             gpus: vec!["GPU-a".into(), "GPU-b".into()],
             seat: None,
             resumes: false,
+            secrets: Vec::new(),
             params: Ok(vec![]),
             output_limit,
             image: None,
@@ -158,7 +172,7 @@ mod tests {
 
         let own = own(&run, &start, &Values { index: task.index, params: &params }, &header, Path::new("/w")).unwrap();
 
-        let inherited = Inherited::new(&run);
+        let inherited = Inherited::new(&run, None);
         let all: Vec<_> = inherited.and(&own).iter().map(|text| text.to_str().unwrap()).collect();
         assert_eq!(
             all.join(";"),

@@ -8,9 +8,11 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use muster_model::{AssignmentId, Resources, exit::Exit};
+use muster_user::User;
 use serde::{Deserialize, Serialize};
 
 use crate::{cgroups::Cgroups, layout::create_private_file, processes::Process};
@@ -32,6 +34,9 @@ pub struct Header {
     /// The soft limit that the agent had before it raised its own.
     pub open_files: Option<u64>,
     pub keeper: Option<Process>,
+    /// Who runs its tasks, if not the keeper's own user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Arc<User>>,
 }
 
 /// One that may have been spawned, and has not been forgotten.
@@ -45,6 +50,9 @@ pub struct Attempt {
     /// See [`muster_model::RunSpec::host_paths`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub paths: Vec<String>,
+    /// The header's, for the next agent to store its files as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Arc<User>>,
     /// Its first process, once it has run for a moment.
     pub first: Option<Process>,
     pub exit: Option<Exit>,
@@ -98,7 +106,7 @@ impl Contents {
             if crc32fast::hash(body) != word(8) {
                 return Err(damaged);
             }
-            match rmp_serde::from_slice(body).map_err(|_| damaged)? {
+            match crate::messages::read_body(body).map_err(|_| damaged)? {
                 Record::Version(version) if version > VERSION => return Err(Flaw::Newer(version)),
                 record => self.apply(record),
             }
@@ -207,6 +215,7 @@ mod tests {
             gpus: Vec::new(),
             ok_codes: vec![0],
             paths: Vec::new(),
+            user: None,
             first: None,
             exit: None,
         })

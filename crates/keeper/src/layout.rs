@@ -6,6 +6,7 @@
 //! spool/ASSIGNMENT.inputs/                  links to an attempt's inputs, until its keeper has copied them
 //! slots/NAME/checkpoint/                    its task's `MUSTER_CHECKPOINT_DIR`
 //! spool/ASSIGNMENT.checkpoint/              that folder before and after the attempt, and archives of it
+//! slots/NAME/lent                           under a pool's `user`, a link to where `work` and `checkpoint` are
 //! objects/                                  the cache of inputs
 //! staged/                                   notes of uploads that a store holds unfinished
 //! cache/SHA256                              uploads
@@ -105,8 +106,9 @@ impl Slot {
         self.path.join("log")
     }
 
+    /// It asks the disk.
     pub fn checkpoint(&self) -> PathBuf {
-        self.path.join(CHECKPOINT)
+        crate::lent::folder_of(&self.path).join(CHECKPOINT)
     }
 
     pub fn socket(&self) -> PathBuf {

@@ -15,6 +15,7 @@ mod gauge;
 mod inputs;
 pub mod journal;
 pub mod layout;
+pub mod lent;
 mod line;
 mod memory;
 pub mod messages;
@@ -37,7 +38,7 @@ use std::{
 
 pub use container::leftovers;
 pub use environment::{EXEC_VARIABLE, MACHINE_VARIABLE, holds_token};
-pub use workdir::remove_tree;
+pub use workdir::{ABANDONED, remove_tree};
 
 /// `muster keeper SLOT`, with the slot's listening socket as standard input. Call it before any thread is started.
 pub fn main() -> ExitCode {

@@ -11,12 +11,16 @@ use muster_model::{
     AssignmentId, Params, Resources, RunSpec, Size, TaskId,
     exit::{Exit, StreamSizes},
     gangs::Seat,
+    secrets,
 };
+use muster_user::User;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::journal::Attempt;
 
 pub const VERSION: u32 = 1;
+/// Far deeper than any message. The library's own limit lets a field that is skipped overflow the stack.
+const DEEPEST: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -45,6 +49,8 @@ pub struct Start {
     /// The agent has put its checkpoint in the spool.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub resumes: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<(String, secrets::Value)>,
     pub params: Result<Params, String>,
     pub output_limit: Size,
     /// The job's, as the agent found it on the node.
@@ -76,6 +82,8 @@ pub enum FromKeeper {
 pub enum Surroundings {
     /// Each variable is `NAME=VALUE`, and replaces an earlier one of its name.
     Process { folder: CString, environment: Vec<CString> },
+    /// The same under a pool's `user`. An older agent skips it, and so runs nothing as root.
+    ProcessOf { user: Arc<User>, folder: CString, environment: Vec<CString> },
     /// By its name.
     Container(String),
 }
@@ -89,6 +97,12 @@ pub fn encode<T: Serialize>(message: &T, buffer: &mut Vec<u8>) {
     buffer[start..start + 4].copy_from_slice(&length.to_be_bytes());
 }
 
+pub(crate) fn read_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, rmp_serde::decode::Error> {
+    let mut reader = rmp_serde::Deserializer::from_read_ref(body);
+    reader.set_max_depth(DEEPEST);
+    T::deserialize(&mut reader)
+}
+
 /// Takes the whole frames off the front of `buffer`.
 pub fn decode<T: DeserializeOwned>(buffer: &mut Vec<u8>) -> Vec<T> {
     let mut messages = Vec::new();
@@ -96,7 +110,7 @@ pub fn decode<T: DeserializeOwned>(buffer: &mut Vec<u8>) -> Vec<T> {
     while let Some((length, after)) = rest.split_first_chunk()
         && let Some((body, after)) = after.split_at_checked(u32::from_be_bytes(*length) as usize)
     {
-        messages.extend(rmp_serde::from_slice(body).ok());
+        messages.extend(read_body(body).ok());
         rest = after;
     }
     let used = buffer.len() - rest.len();

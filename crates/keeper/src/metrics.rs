@@ -15,9 +15,10 @@ use muster_model::{
     AssignmentId, Size, Stream, counted,
     metrics::{self, Line, MOST_NAMES, Point, VARIABLE},
 };
+use muster_user::User;
 
 use crate::{
-    layout::{Slot, create_private_file},
+    layout::{Layout, create_private_file},
     remove_tree,
 };
 
@@ -36,13 +37,18 @@ const MERGE_FOR: Duration = Duration::from_secs(10);
 const REMEMBERED_BYTES: usize = 1024;
 
 /// Each attempt has its own, so it never finds another's lines.
-pub fn path(slot: &Slot, id: AssignmentId) -> PathBuf {
-    slot.path.join(format!("metrics-{id}.jsonl"))
+pub fn path(lent: &Path, id: AssignmentId) -> PathBuf {
+    lent.join(format!("metrics-{id}.jsonl"))
 }
 
 /// Docker mounts only what exists. On the host, the slot around it keeps other users out.
 pub fn create_for_any_user(path: &Path) -> io::Result<()> {
     create_private_file(path)?.set_permissions(Permissions::from_mode(0o666))
+}
+
+/// A pool's user cannot make it, nor put a link in its place.
+pub fn create_for(user: &User, path: &Path) -> io::Result<()> {
+    user.give(create_private_file(path)?)
 }
 
 pub struct Metrics {
@@ -77,11 +83,11 @@ fn stamp(file: &Metadata) -> Stamp {
 
 impl Metrics {
     /// It touches no file.
-    pub fn new(slot: &Slot, id: AssignmentId) -> Self {
+    pub fn new(layout: &Layout, lent: &Path, id: AssignmentId) -> Self {
         let now = Instant::now();
         Self {
-            path: path(slot, id),
-            spool_path: slot.layout.spooled(id, Stream::Metrics),
+            path: path(lent, id),
+            spool_path: layout.spooled(id, Stream::Metrics),
             spool: None,
             spooled: 0,
             look_at: now + LOOK_EVERY,
@@ -259,12 +265,12 @@ mod tests {
     use std::io::Write;
 
     use super::*;
-    use crate::layout::{Layout, create_private_folder};
+    use crate::layout::create_private_folder;
 
     fn metrics_in(folder: &Path) -> Metrics {
         let slot = Layout(folder.to_owned()).slot("a");
         [&slot.path, &slot.layout.spool()].into_iter().for_each(|folder| create_private_folder(folder).unwrap());
-        Metrics::new(&slot, AssignmentId(1))
+        Metrics::new(&slot.layout, &slot.path, AssignmentId(1))
     }
 
     fn append(metrics: &mut Metrics, text: &str) {

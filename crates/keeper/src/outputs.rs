@@ -2,6 +2,7 @@
 //!
 //! The working folder can be a whole home folder, so only those parts are walked in which a pattern can match. Each step
 //! is taken from an open folder and refuses a link, so nothing outside is reached, even while files are being renamed.
+//! Each is opened as the task's user, to whom a hard link to another's file gives nothing.
 
 use std::{
     collections::HashSet,
@@ -13,6 +14,7 @@ use std::{
 };
 
 use globset::{GlobBuilder, GlobMatcher};
+use muster_user::{User, acting};
 use rustix::{
     fs::{AtFlags, Dir, FileType, Mode, OFlags, openat, statat},
     io::Errno,
@@ -67,16 +69,18 @@ impl Pattern {
 
 struct Packer<'a> {
     path: &'a Path,
+    user: Option<&'a User>,
     archive: Option<tar::Builder<BufWriter<File>>>,
     packed: HashSet<PathBuf>,
     remarks: Vec<String>,
 }
 
 /// An error is one of the node's disk.
-pub fn pack(folder: &Path, patterns: &[String], archive: &Path) -> io::Result<Packed> {
-    let mut packer = Packer { path: archive, archive: None, packed: HashSet::new(), remarks: Vec::new() };
+pub fn pack(folder: &Path, patterns: &[String], archive: &Path, user: Option<&User>) -> io::Result<Packed> {
+    let mut packer = Packer { path: archive, user, archive: None, packed: HashSet::new(), remarks: Vec::new() };
     // A task may have removed its folder.
-    let Ok(root) = rustix::fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).map(File::from) else {
+    let open = || rustix::fs::open(folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+    let Ok(root) = acting(user, open)?.map(File::from) else {
         return Ok(Packed::default());
     };
     for text in patterns {
@@ -116,7 +120,7 @@ impl Packer<'_> {
                 continue;
             }
             let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-            match openat(folder, &name, flags, Mode::empty()).map(File::from) {
+            match acting(self.user, || openat(folder, &name, flags, Mode::empty()))?.map(File::from) {
                 Ok(file) if kind == FileType::RegularFile => self.append(file, path)?,
                 Ok(inner) if depth < MAX_DEPTH => self.walk(&inner, &path, unmatched)?,
                 Ok(_) => self.leave_out(&path, format!("it is more than {MAX_DEPTH} folders deep")),
@@ -185,7 +189,7 @@ mod tests {
         rustix::fs::mknodat(rustix::fs::CWD, work.join("out/fifo.txt"), FileType::Fifo, Mode::RWXU, 0).unwrap();
 
         let patterns: Vec<_> = patterns.iter().map(|&pattern| pattern.to_owned()).collect();
-        let packed = pack(&work, &patterns, &archive).unwrap();
+        let packed = pack(&work, &patterns, &archive, None).unwrap();
 
         assert_eq!(archive.exists(), packed.bytes > 0);
         let bytes = fs::read(archive).unwrap_or_default();

@@ -11,8 +11,9 @@ use std::{
 };
 
 use muster_model::exit::End;
+use muster_user::acting;
 use rustix::{
-    fs::{Access, access},
+    fs::{Access, AtFlags, CWD, access, accessat},
     io::Errno,
     process::Pid,
 };
@@ -35,6 +36,18 @@ pub fn is_the_nodes(errno: Errno) -> bool {
     [&exhausted[..], &bad_disk, &dead_mount, &out_of_reach].iter().any(|kind| kind.contains(&errno))
 }
 
+pub fn cannot_act(error: io::Error) -> End {
+    End::NodeFault(format!("cannot take on the rights of the pool's user: {error}"))
+}
+
+/// For the user that this thread acts as, unless the kernel is too old to tell.
+fn may_execute(path: &Path) -> Result<(), Errno> {
+    match accessat(CWD, path, Access::EXEC_OK, AtFlags::EACCESS) {
+        Err(Errno::NOSYS | Errno::PERM) => access(path, Access::EXEC_OK),
+        answer => answer,
+    }
+}
+
 pub fn c_text(what: &str, bytes: impl Into<Vec<u8>>) -> Result<CString, End> {
     CString::new(bytes).map_err(|_| End::CannotStart(format!("{what} holds a NUL byte")))
 }
@@ -48,7 +61,7 @@ pub fn find(name: &str, environment: &[&CStr], folder: &Path) -> Result<CString,
     let candidates = path.unwrap_or(DEFAULT_PATH).split(|&byte| byte == b':');
     let mut not_executable = None;
     for candidate in candidates.map(|entry| folder.join(OsStr::from_bytes(entry)).join(name)) {
-        match access(&candidate, Access::EXEC_OK) {
+        match may_execute(&candidate) {
             Ok(()) if candidate.is_file() => return c_text("the command", candidate.as_os_str().as_bytes()),
             Err(Errno::ACCESS) if candidate.is_file() => not_executable = not_executable.or(Some(candidate)),
             _ => {}
@@ -75,7 +88,9 @@ pub fn spawn(kernel: &mut Kernel, spawn: &Spawn) -> Result<Pid, End> {
         match kernel.spawn(spawn) {
             Ok(pid) => return Ok(pid),
             Err((Step::Program, Errno::TXTBSY)) if retries.next().is_some() => thread::sleep(BUSY_PAUSE),
-            Err((step, errno)) => return Err(explain(spawn, step, errno)),
+            Err((step, errno)) => {
+                return Err(acting(spawn.user, || explain(spawn, step, errno)).unwrap_or_else(cannot_act));
+            }
         }
     }
 }
@@ -87,14 +102,13 @@ fn explain(spawn: &Spawn, step: Step, errno: Errno) -> End {
     let cause = match (step, errno) {
         (Step::Process, _) => return End::NodeFault(format!("cannot create a process: {error}")),
         (Step::Cgroup, _) => return End::NodeFault(format!("cannot put the task under its memory limit: {error}")),
+        (Step::User, _) => return cannot_act(error),
         (Step::Folder, _) => return bad_folder(&folder, errno),
         (_, Errno::NOMEM) if spawn.cgroup.is_some() => "cannot be loaded within the task's `memory`".to_owned(),
         _ if is_the_nodes(errno) => return End::NodeFault(format!("cannot load {program:?}: {error}")),
         (_, Errno::NOENT | Errno::NOTDIR) if !file.exists() => "was not found: no such file".to_owned(),
         (_, Errno::ACCESS) if file.is_dir() => "is a folder, which is not executable".to_owned(),
-        (_, Errno::ACCESS) if access(&file, Access::EXEC_OK).is_err() => {
-            "is not executable: permission denied".to_owned()
-        }
+        (_, Errno::ACCESS) if may_execute(&file).is_err() => "is not executable: permission denied".to_owned(),
         (_, Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => match interpreter(&file) {
             Some(interpreter) => format!("names the interpreter {interpreter:?}, which cannot be run: {error}"),
             None => format!("needs a loader that cannot be run, so it may be for another system: {error}"),

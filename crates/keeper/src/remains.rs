@@ -20,7 +20,7 @@ use crate::{
     environment::MARK_VARIABLE,
     journal::{Attempt, Contents, Flaw},
     layout::{Layout, Slot},
-    leftovers,
+    leftovers, lent,
     processes::{self, Entry, Process},
 };
 
@@ -55,6 +55,8 @@ pub fn examine(slot: &Slot, boot: &str, cgroups: &Cgroups, unreaped: bool) -> Re
     if !matches!(remains.records, Records::Flawed(Flaw::Newer(_))) {
         // If Docker is away, that is left to the agent's sweep.
         let _ = leftovers::clear(slot);
+        // It is tried again when the slot is removed, which gives the cause.
+        let _ = lent::remove(slot);
     }
     remains
 }
@@ -203,6 +205,7 @@ mod tests {
             gpus: Vec::new(),
             ok_codes: vec![0],
             paths: Vec::new(),
+            user: None,
             first,
             exit: None,
         }));

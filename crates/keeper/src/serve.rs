@@ -27,6 +27,7 @@ use crate::{
     checkpoints,
     journal::{Attempt, Contents, Journal, Record},
     layout::Slot,
+    lent,
     line::Line,
     memory::Memory,
     messages::{self, FromKeeper, Start, ToKeeper},
@@ -98,11 +99,13 @@ pub fn run(slot: Slot) -> io::Result<Departure> {
     }
     let _stay = header.cgroups.tree(&header.mark).and_then(Stay::enter);
     let memory = header.cgroups.limited(&header.mark).map(|(version, path)| Memory::new(version, path));
-    let (layout, workdir) = (slot.layout.clone(), Workdir::new(&slot.path));
-    let checkpoint = checkpoints::Folder::new(&slot);
+    let (layout, lent) = (slot.layout.clone(), lent::folder_of(&slot.path));
+    let _in_use = header.user.as_ref().and_then(|_| lent::hold(&lent));
+    let workdir = Workdir::new(&lent, header.user.clone());
+    let checkpoint = checkpoints::Folder::new(&slot, header.user.clone());
 
     let mut keeper = Keeper {
-        bench: Bench { kernel, layout, slot, header, workdir, checkpoint, memory, buffer: vec![0; 64 << 10] },
+        bench: Bench { kernel, layout, slot, lent, header, workdir, checkpoint, memory, buffer: vec![0; 64 << 10] },
         journal,
         listener,
         line: None,
@@ -198,7 +201,7 @@ impl Keeper {
 
     fn obey(&mut self, order: ToKeeper) {
         match order {
-            ToKeeper::Job(run) => self.job = Some(Job::new(run)),
+            ToKeeper::Job(run) => self.job = Some(Job::new(run, self.bench.header.user.as_deref())),
             ToKeeper::Start(start) => self.start(&start),
             ToKeeper::Stop(id) => {
                 if let Some(running) = self.running.as_mut().filter(|running| running.id == id) {
@@ -207,7 +210,7 @@ impl Keeper {
             }
             ToKeeper::Describe(id) => {
                 let running = self.running.as_ref().filter(|running| running.id == id).zip(self.job.as_ref());
-                if let Some(found) = running.and_then(|(running, job)| running.surroundings(&self.bench.slot, job)) {
+                if let Some(found) = running.and_then(|(running, job)| running.surroundings(&self.bench, job)) {
                     self.send(FromKeeper::Described(id, found));
                 }
             }
@@ -234,8 +237,17 @@ impl Keeper {
             return self.send(FromKeeper::Refused(id, "the keeper was not ready for a task".to_owned()));
         };
         let (resources, ok_codes, paths) = (start.resources, job.run.ok_codes.clone(), job.run.host_paths());
-        let gpus = start.gpus.clone();
-        self.journal.note(Record::Started(Attempt { id, resources, gpus, ok_codes, paths, first: None, exit: None }));
+        let (gpus, user) = (start.gpus.clone(), self.bench.header.user.clone());
+        self.journal.note(Record::Started(Attempt {
+            id,
+            resources,
+            gpus,
+            ok_codes,
+            paths,
+            user,
+            first: None,
+            exit: None,
+        }));
         let recorded = self.journal.flush();
         let recorded = recorded.map_err(|error| End::NodeFault(format!("cannot record the task's start: {error}")));
         match recorded.and_then(|()| Running::start(&mut self.bench, job, start)) {

@@ -12,6 +12,7 @@ use std::{
 };
 
 use muster_model::{Size, exit::Status};
+use muster_user::{Identity, User};
 use rustix::{io::Errno, process::Pid};
 
 const CHILD_STACK_BYTES: usize = 64 << 10;
@@ -31,6 +32,7 @@ pub struct Spawn<'a> {
     pub stderr: BorrowedFd<'a>,
     /// The file through which a process enters a cgroup.
     pub cgroup: Option<BorrowedFd<'a>>,
+    pub user: Option<&'a User>,
 }
 
 /// The step of a spawn that failed.
@@ -38,6 +40,7 @@ pub struct Spawn<'a> {
 pub enum Step {
     Process,
     Cgroup,
+    User,
     Folder,
     Program,
 }
@@ -52,6 +55,7 @@ struct Handover<'a> {
     spawn: &'a Spawn<'a>,
     argv: *const *const c_char,
     environment: *const *const c_char,
+    identity: Option<&'a Identity>,
     failure: Option<(Step, Errno)>,
 }
 
@@ -101,7 +105,14 @@ impl Kernel {
     pub fn spawn(&mut self, spawn: &Spawn) -> Result<Pid, (Step, Errno)> {
         let argv: Vec<_> = spawn.argv.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
         let environment: Vec<_> = spawn.environment.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
-        let mut handover = Handover { spawn, argv: argv.as_ptr(), environment: environment.as_ptr(), failure: None };
+        let identity = spawn.user.map(User::identity);
+        let mut handover = Handover {
+            spawn,
+            argv: argv.as_ptr(),
+            environment: environment.as_ptr(),
+            identity: identity.as_ref(),
+            failure: None,
+        };
         let stack_top = self.child_stack.as_mut_ptr_range().end;
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
         // SAFETY: the child shares our memory, but our one thread sleeps until the child has called `execve` or ended.
@@ -178,10 +189,13 @@ extern "C" fn child(handover: *mut c_void) -> c_int {
             || libc::dup2(spawn.stderr.as_raw_fd(), 2) < 0
         {
             Step::Process
-        } else if libc::chdir(spawn.folder.as_ptr()) < 0 {
-            Step::Folder
         } else if spawn.cgroup.is_some_and(|cgroup| libc::write(cgroup.as_raw_fd(), c"0".as_ptr().cast(), 1) < 0) {
             Step::Cgroup
+        } else if let Some(Err(errno)) = handover.identity.map(Identity::assume) {
+            handover.failure = Some((Step::User, errno));
+            libc::_exit(127)
+        } else if libc::chdir(spawn.folder.as_ptr()) < 0 {
+            Step::Folder
         } else {
             libc::sigprocmask(libc::SIG_SETMASK, &no_signals, ptr::null_mut());
             libc::execve(spawn.program.as_ptr(), handover.argv, handover.environment);

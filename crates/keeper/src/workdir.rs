@@ -2,21 +2,30 @@
 
 use std::{
     error::Error,
-    fs::{self, DirBuilder, File, Permissions},
+    fs::{self, File, Permissions},
     io::{self, BufReader},
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use muster_model::exit::End;
-use rustix::io::Errno;
+use muster_user::{User, acting};
+use rustix::{io::Errno, process::geteuid};
 
-use crate::{emptiness::Emptiness, mounts, program::is_the_nodes};
+use crate::{
+    emptiness::Emptiness,
+    lent, mounts,
+    program::{cannot_act, is_the_nodes},
+};
 
 const MODE: u32 = 0o700;
+/// The extension of a note beside a folder that could not be removed, and is never used again. The agent tries later.
+pub const ABANDONED: &str = "abandoned";
 
 pub struct Workdir {
     path: PathBuf,
+    user: Option<Arc<User>>,
     state: State,
     emptiness: Emptiness,
     /// How many earlier folders could not be emptied.
@@ -31,14 +40,14 @@ enum State {
 }
 
 impl Workdir {
-    pub fn new(slot: &Path) -> Self {
-        Self { path: slot.join("work"), state: State::Missing, emptiness: Emptiness::default(), abandoned: 0 }
+    pub fn new(lent: &Path, user: Option<Arc<User>>) -> Self {
+        Self { path: lent.join("work"), user, state: State::Missing, emptiness: Emptiness::default(), abandoned: 0 }
     }
 
     pub fn lend(&mut self) -> io::Result<&Path> {
         self.tidy();
         if self.state == State::Missing {
-            DirBuilder::new().mode(MODE).create(&self.path)?;
+            lent::create_folder(&self.path, self.user.as_deref())?;
         }
         self.state = State::Used;
         Ok(&self.path)
@@ -54,6 +63,8 @@ impl Workdir {
             return;
         }
         if remove_tree(&self.path).is_err() {
+            // Without the note, the folder stays until its slot goes.
+            let _ = File::create_new(self.path.with_extension(ABANDONED));
             self.abandoned += 1;
             self.path.set_file_name(format!("work-{}", self.abandoned));
         }
@@ -71,7 +82,11 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     if let Some(mount) = mounts::all().into_iter().find(|mount| mount.point.starts_with(path)) {
         return Err(io::Error::other(format!("a file system is mounted on {:?}", mount.point)));
     }
-    fs::remove_dir_all(path).or_else(|_| {
+    fs::remove_dir_all(path).or_else(|error| {
+        // No mode is in root's way, and another user could put a link in the place of a folder meanwhile.
+        if geteuid().is_root() {
+            return Err(error);
+        }
         let mut folders = vec![path.to_owned()];
         while let Some(folder) = folders.pop() {
             // If this fails, so does the removal, which gives the cause.
@@ -84,9 +99,10 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
 }
 
 /// `tar` keeps every entry inside `folder`: it skips a path with `..`, and refuses to write through a link that leads out.
-pub fn unpack(upload: &Path, folder: &Path) -> Result<(), End> {
+pub fn unpack(upload: &Path, folder: &Path, user: Option<&User>) -> Result<(), End> {
     let file = File::open(upload).map_err(|error| End::NodeFault(format!("cannot open the cached upload: {error}")))?;
-    tar::Archive::new(BufReader::with_capacity(64 << 10, file)).unpack(folder).map_err(|error| {
+    let unpack = || tar::Archive::new(BufReader::with_capacity(64 << 10, file)).unpack(folder);
+    acting(user, unpack).map_err(cannot_act)?.map_err(|error| {
         let chain = || std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
         let cause: String =
             chain().last().map(ToString::to_string).unwrap_or_default().escape_debug().take(300).collect();
@@ -129,7 +145,7 @@ mod tests {
             archive.append(&header, io::empty()).unwrap();
         }
         archive.finish().unwrap();
-        let outcome = unpack(&at("upload"), &at("work"));
+        let outcome = unpack(&at("upload"), &at("work"), None);
         (root, outcome)
     }
 
@@ -166,7 +182,7 @@ mod tests {
         let slot = tempfile::tempdir().unwrap();
         let precious = slot.path().join("precious");
         fs::create_dir_all(precious.join("data")).unwrap();
-        let mut workdir = Workdir::new(slot.path());
+        let mut workdir = Workdir::new(slot.path(), None);
 
         let folder = workdir.lend().unwrap().to_owned();
         fs::create_dir_all(folder.join("locked/inner")).unwrap();

@@ -24,6 +24,7 @@ pub mod pool_file;
 pub mod records;
 mod resources;
 pub mod scaling;
+pub mod secrets;
 mod spec;
 mod states;
 pub mod sweep;

@@ -40,6 +40,9 @@ pub struct Setup {
     pub checks: Vec<Check>,
     pub images: Vec<String>,
     pub mirrors: Vec<String>,
+    /// Who runs the tasks. `None` is the agent's own user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

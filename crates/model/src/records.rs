@@ -382,6 +382,9 @@ pub struct Health {
     /// Of the setup that the agent follows.
     pub revision: Option<Revision>,
     pub fitness: Fitness,
+    /// The `user` of that setup.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -432,6 +435,18 @@ pub struct Offer {
     pub version: String,
     /// What the agent cannot enforce there, one sentence each.
     pub caveats: Vec<String>,
+    /// The keys that the agent honours, of those that an older one would skip without a word.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub knows: Vec<String>,
+}
+
+impl Offer {
+    pub const USER: &str = "user";
+    pub const SECRETS: &str = "secrets";
+
+    pub fn knows(&self, key: &str) -> bool {
+        self.knows.iter().any(|known| known == key)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -466,4 +481,6 @@ pub struct Event {
     /// The node's name.
     pub node: Option<String>,
     pub pool: Option<String>,
+    /// The name of the token that asked for it. `None` for what Muster did by itself.
+    pub author: Option<String>,
 }

@@ -65,6 +65,7 @@ impl JobSpec {
             run: Arc::new(RunSpec {
                 command,
                 env: BTreeMap::new(),
+                secrets: Vec::new(),
                 base_env: None,
                 workdir: None,
                 upload: None,
@@ -88,6 +89,9 @@ impl JobSpec {
 pub struct RunSpec {
     pub command: Command,
     pub env: BTreeMap<String, String>,
+    /// Their names, sorted. The values come with each order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
     /// Stands in for the agent's own environment, as it is. It may hold secrets, so the API never shows it.
     pub base_env: Option<BTreeMap<String, String>>,
     pub workdir: Option<String>,

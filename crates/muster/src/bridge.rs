@@ -14,7 +14,7 @@ use std::{
 
 use clap::Args;
 use muster_client::{Error, Home, Relayed, pack::Survey};
-use muster_model::{JobId, Size, job_file::JobDraft};
+use muster_model::{JobId, Size, job_file::JobDraft, secrets};
 use muster_protocol::api::ProblemKind;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -64,6 +64,11 @@ enum Action {
         job: JobId,
         dir: PathBuf,
     },
+    SetSecret {
+        name: String,
+        value: secrets::Value,
+    },
+    DeleteSecret(String),
 }
 
 /// The `error` of a reply. A refusal has the server's own word.
@@ -80,7 +85,7 @@ pub enum Trouble {
 impl Trouble {
     pub fn of(error: &Error) -> Self {
         match error {
-            Error::Unreachable { .. } | Error::Broken { .. } => Self::Unreachable,
+            Error::Unreachable { .. } | Error::Standby { .. } | Error::Broken { .. } => Self::Unreachable,
             Error::Untrusted { .. } => Self::Untrusted,
             Error::Refused(problem) => Self::Refused(problem.error),
             Error::Garbled { .. } | Error::Spool(_) => Self::Refused(ProblemKind::Internal),
@@ -149,6 +154,15 @@ async fn perform(action: Action, cluster: &Cluster, location: &Location) -> Resu
             own.limit_to(limit)?;
             let archive = Arc::new(users.as_ref().map_or_else(|| own.pack(), |users| users.pack_with(Some(&own)))?);
             reply(json!(cluster.ask(async |client| client.send_upload(&archive).await).await?.id))
+        }
+        Action::SetSecret { name, value } => {
+            secrets::check_name(&name).map_err(Failure::usage)?;
+            reply(json!(cluster.ask(async |client| client.set_secret(&name, &value).await).await?))
+        }
+        Action::DeleteSecret(name) => {
+            secrets::check_name(&name).map_err(Failure::usage)?;
+            cluster.ask(async |client| client.delete_secret(&name).await).await?;
+            reply(Value::Null)
         }
         Action::Fetch { job, dir } => reply(json!(fetch::download(cluster, job, &dir).await?.1)),
     }

@@ -9,7 +9,7 @@ use clap::{
 use muster_model::{JobId, Span, TaskIndex, UnknownWord, names};
 
 use crate::{
-    commands::{events, exec, fetch, job, login, logs, node, pool, status, submit, token, ui, wait, why},
+    commands::{events, exec, fetch, job, login, logs, node, pool, secret, status, submit, token, ui, wait, why},
     daemon,
     submission::JobFlags,
 };
@@ -71,6 +71,8 @@ Example:
     LocalCluster { folder: PathBuf, idle: Span },
     #[command(hide = true)]
     Bridge(crate::bridge::Flags),
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 #[derive(Subcommand)]
@@ -143,6 +145,12 @@ Examples:
     /// Create, list and revoke tokens
     #[command(subcommand, after_help = "Example:\n  muster token create vision --role user > vision.token")]
     Token(token::Command),
+    /// Set, list and delete the secrets that jobs can name
+    #[command(
+        subcommand,
+        after_help = "Example:\n  muster secret set HF_TOKEN < token.txt\n  muster run --secret HF_TOKEN -- ./download"
+    )]
+    Secret(secret::Command),
     /// Check a server and a token, and save them for later commands
     #[command(after_help = "\
 The token comes from --token-file, MUSTER_TOKEN or standard input.
@@ -150,6 +158,27 @@ The token comes from --token-file, MUSTER_TOKEN or standard input.
 Example:
   muster login --server head.example.com --token-file vision.token")]
     Login(login::Flags),
+    /// Write the whole cluster to one file, while it runs
+    #[command(after_help = "\
+The file holds the authority's key and the admin token. Keep it as secret as they are.
+
+Example:
+  muster backup muster.tar")]
+    Backup(crate::commands::backup::BackupFlags),
+    /// Make a server's data folder, database and storage from a backup
+    #[command(after_help = "\
+Examples:
+  muster restore muster.tar --data-dir /var/lib/muster
+  muster restore muster.tar --data-dir /var/lib/muster --db postgres://muster@db.example.com/muster")]
+    Restore(crate::commands::backup::RestoreFlags),
+    /// Check this machine and its way to the server, and say what to mend
+    #[command(after_help = "\
+It changes nothing. It exits with 0 if no check failed, 1 if one of this machine did, and 4 if one of the server or the token did.
+
+Examples:
+  muster doctor
+  muster doctor --server head.example.com --token-file join.token --data-dir /var/lib/muster")]
+    Doctor(crate::commands::doctor::Flags),
 }
 
 #[derive(Args, Clone, Copy)]

@@ -13,6 +13,8 @@ use utoipa::ToSchema;
 pub const ATTEMPT_HEADER: &str = "muster-attempt";
 /// On a page of a log: `true` if no byte can follow this page.
 pub const COMPLETE_HEADER: &str = "muster-complete";
+/// On every answer of a server that does not lead. It has carried nothing out.
+pub const STANDBY_HEADER: &str = "muster-standby";
 /// The most entries that one page of a list holds, and the default.
 pub const PAGE: usize = 1000;
 
@@ -317,6 +319,9 @@ pub struct Event {
     pub job: Option<JobId>,
     pub node: Option<String>,
     pub pool: Option<String>,
+    /// The name of the token that asked for it; `null` for what Muster did by itself.
+    #[serde(default)]
+    pub author: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -423,4 +428,22 @@ pub struct Token {
     /// Only in the answer that creates it: the server keeps a hash.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
+}
+
+/// A secret, without its value, which no route gives back.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Secret {
+    pub name: String,
+    /// The name of the token that last set it.
+    pub author: String,
+    pub updated: Timestamp,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(examples(json!({"value": "correct horse"})))]
+pub struct NewSecret {
+    /// Up to 64 KiB of text, with no NUL.
+    #[schema(min_length = 1, max_length = 65536, write_only)]
+    pub value: String,
 }

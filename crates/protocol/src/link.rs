@@ -10,6 +10,7 @@ use muster_model::{
     exit::Exit,
     gangs::Seat,
     records::{Health, Offer},
+    secrets,
 };
 use serde::{Deserialize, Serialize};
 
@@ -176,6 +177,9 @@ pub struct Order {
     /// It has a checkpoint to start from.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub resumes: bool,
+    /// The job's, by name. The core leaves them empty, and the server's shell fills them in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<(String, secrets::Value)>,
     /// For `each`, the core leaves these empty, and the server's shell looks them up.
     /// An error fails the attempt with its text.
     pub params: Result<Params, String>,

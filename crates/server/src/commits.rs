@@ -47,8 +47,8 @@ fn next(batches: &Receiver<Batch>, store: &Store) -> Option<Batch> {
 }
 
 pub fn log_events(events: &[Event], committed: &Committed) {
-    for Event { kind, message, job, node, pool, .. } in events {
-        tracing::info!(kind, job = job.map(|job| job.0), node, pool, "{message}");
+    for Event { kind, message, job, node, pool, author, .. } in events {
+        tracing::info!(kind, job = job.map(|job| job.0), node, pool, author, "{message}");
     }
     if let Some(error) = &committed.events_lost {
         tracing::warn!("the last {} events could not be stored: {error}", events.len());

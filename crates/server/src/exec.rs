@@ -8,6 +8,7 @@ use std::{
 
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use muster_model::records::Digest;
 use muster_protocol::exec::{CHUNK_BYTES, SILENCE};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split},
@@ -27,8 +28,11 @@ pub struct Execs(Arc<Mutex<HashMap<String, Entry>>>);
 struct Entry {
     owner: String,
     /// Until the agent has dialled.
-    waiter: Option<oneshot::Sender<OnUpgrade>>,
+    waiter: Option<oneshot::Sender<Answer>>,
 }
+
+/// An agent's connection, and its credential.
+pub type Answer = (OnUpgrade, Digest);
 
 /// Holds a session's place.
 pub struct Ticket {
@@ -38,7 +42,7 @@ pub struct Ticket {
 
 impl Execs {
     /// The receiver gets the agent's connection.
-    pub fn admit(&self, owner: &str) -> Result<(Ticket, oneshot::Receiver<OnUpgrade>), String> {
+    pub fn admit(&self, owner: &str) -> Result<(Ticket, oneshot::Receiver<Answer>), String> {
         let mut entries = lock(&self.0);
         if entries.values().filter(|entry| entry.owner == owner).count() >= MOST_OF_ONE_TOKEN {
             return Err(format!("{owner} has {MOST_OF_ONE_TOKEN} sessions open, which is the limit; end one first"));
@@ -52,7 +56,7 @@ impl Execs {
     }
 
     /// False if no client waits for it.
-    pub fn hand_over(&self, key: &str, agent: OnUpgrade) -> bool {
+    pub fn hand_over(&self, key: &str, agent: Answer) -> bool {
         let waiter = lock(&self.0).get_mut(key).and_then(|entry| entry.waiter.take());
         waiter.is_some_and(|waiter| waiter.send(agent).is_ok())
     }

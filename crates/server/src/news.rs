@@ -5,7 +5,10 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use muster_model::{AssignmentId, JobId, JobState, TaskId, records::Batch};
+use muster_model::{
+    AssignmentId, JobId, JobState, TaskId,
+    records::{Batch, Intent},
+};
 use tokio::{sync::watch, time::Instant};
 
 use crate::vitals::lock;
@@ -21,6 +24,8 @@ pub enum Topic {
     /// More of the attempt's output is stored.
     Output(AssignmentId),
     Events,
+    /// A token, a session or a node may have lost its rights.
+    Access,
     JobDeleted,
     Notifications,
     /// A task that had a checkpoint has ended.
@@ -71,6 +76,8 @@ impl News {
         self.publish(tasks.copied().map(Topic::Task));
 
         self.publish(batch.events.first().map(|_| Topic::Events));
+        let removed = batch.nodes.values().find(|node| matches!(node.intent, Intent::Removing(_) | Intent::Removed(_)));
+        self.publish(removed.map(|_| Topic::Access));
         self.publish(batch.notifications.first().map(|_| Topic::Notifications));
         self.publish(batch.deleted.first().map(|_| Topic::JobDeleted));
         let spent = batch.tasks.values().find(|task| task.end.is_some() && task.checkpoint.is_some());

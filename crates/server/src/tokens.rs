@@ -13,7 +13,7 @@ use muster_model::{
 use muster_store::{Store, TokenRecord};
 use muster_trust::{Fingerprint, Token};
 
-use crate::{clock, commits, folder::DataFolder, vitals::lock};
+use crate::{authority::Authority, clock, commits, folder::DataFolder, vitals::lock};
 
 pub struct Tokens {
     store: Arc<Store>,
@@ -37,17 +37,23 @@ pub enum TokenError {
 
 impl Tokens {
     /// If `admin.token` or `join.token` holds no valid token, it gets a new one, and the one before is void.
-    pub fn open(store: Arc<Store>, folder: &DataFolder, authority: Fingerprint, admin: &str) -> anyhow::Result<Self> {
+    /// But where other servers have the same files, only a token that was revoked is replaced.
+    pub fn open(store: Arc<Store>, folder: &DataFolder, issuer: &Authority, admin: &str) -> anyhow::Result<Self> {
         let known = store.read(|view| view.tokens()).context("cannot read the tokens")?;
+        let authority = issuer.fingerprint();
+        if store.is_shared() {
+            copy_files(folder, issuer, &known)?;
+        }
         let by_hash = Mutex::new(known.into_iter().map(|record| (record.hash, record)).collect());
         let tokens = Self { store, authority, by_hash, changing: Mutex::default() };
         let admin = if names::check("token", admin).is_ok() { admin } else { "admin" };
-        tokens.provide(folder, Role::Admin, admin)?;
-        tokens.provide(folder, Role::Join, "join")?;
+        // A standby takes the admin token as the sign that both are there.
+        tokens.provide(folder, issuer, Role::Join, if admin == "join" { "join-2" } else { "join" })?;
+        tokens.provide(folder, issuer, Role::Admin, admin)?;
         Ok(tokens)
     }
 
-    fn provide(&self, folder: &DataFolder, role: Role, name: &str) -> anyhow::Result<()> {
+    fn provide(&self, folder: &DataFolder, issuer: &Authority, role: Role, name: &str) -> anyhow::Result<()> {
         let file = format!("{role}.token");
         let held = folder.read(&file)?.and_then(|text| text.parse::<Token>().ok());
         let held = held.filter(|token| token.authority() == self.authority).and_then(|token| self.find(&token));
@@ -56,15 +62,19 @@ impl Tokens {
         }
         let (replaced, others): (Vec<_>, Vec<_>) =
             self.list().into_iter().partition(|record| record.in_data_folder && record.role == role);
+        if self.store.is_shared() && !replaced.is_empty() {
+            return Ok(());
+        }
         let mut free = name.to_owned();
         for number in (2..).take(others.len()) {
             if others.iter().any(|record| record.name == free) {
                 free = format!("{name}-{number}");
             }
         }
-        let (token, mut record) = self.generate(free, role, 1);
-        record.in_data_folder = true;
-        let event = event("token_created", format!("{role} token {:?} created for the file {file}", record.name));
+        let (_, record) = self.generate(free, role, 1);
+        let token = derive(issuer, &record);
+        let record = TokenRecord { hash: Digest(token.hash()), in_data_folder: true, ..record };
+        let event = event("token_created", None, format!("{role} token {:?} created for the file {file}", record.name));
         let replaced = replaced.into_iter().map(|record| record.name).collect::<Vec<_>>();
         self.change(&replaced, &[record], event).context("cannot store a token")?;
         folder.replace(&file, &format!("{}\n", token.reveal()), 0o600)
@@ -91,7 +101,7 @@ impl Tokens {
         if self.list().iter().any(|record| record.name == name) {
             return Err(TokenError::NameTaken(name));
         }
-        let event = event("token_created", format!("{role} token {name:?} created by {by}"));
+        let event = event("token_created", Some(by), format!("{role} token {name:?} created by {by}"));
         let (token, record) = self.generate(name, role, share);
         self.change(&[], std::slice::from_ref(&record), event)?;
         Ok((token, record))
@@ -105,7 +115,7 @@ impl Tokens {
         if *role == Role::Admin && others.iter().all(|record| record.role != Role::Admin) {
             return Err(TokenError::LastAdmin(name));
         }
-        let event = event("token_revoked", format!("{role} token {name:?} revoked by {by}"));
+        let event = event("token_revoked", Some(by), format!("{role} token {name:?} revoked by {by}"));
         Ok(self.change(&[name], &[], event)?)
     }
 
@@ -127,6 +137,35 @@ impl Tokens {
     }
 }
 
-fn event(kind: &str, message: String) -> Event {
-    Event { time: clock::wall(), kind: kind.into(), message, job: None, node: None, pool: None }
+fn derive(issuer: &Authority, record: &TokenRecord) -> Token {
+    Token::derive(issuer.fingerprint(), &issuer.folder_secret(), &format!("{} {}", record.role, record.created.0))
+}
+
+/// Writes the `admin.token` and `join.token` that another server of the cluster has made.
+pub fn copy_files(folder: &DataFolder, issuer: &Authority, known: &[TokenRecord]) -> anyhow::Result<()> {
+    for record in known.iter().filter(|record| record.in_data_folder) {
+        let (file, token) = (format!("{}.token", record.role), derive(issuer, record));
+        let is_its = |token: &Token| Digest(token.hash()) == record.hash;
+        if folder.read(&file)?.and_then(|text| text.parse().ok()).is_some_and(|held| is_its(&held)) {
+            continue;
+        }
+        if is_its(&token) {
+            folder.replace(&file, &format!("{}\n", token.reveal()), 0o600)?;
+        } else {
+            tracing::info!("this server cannot write {file}; copy it from the data folder that has it");
+        }
+    }
+    Ok(())
+}
+
+fn event(kind: &str, by: Option<&str>, message: String) -> Event {
+    Event {
+        time: clock::wall(),
+        kind: kind.into(),
+        message,
+        job: None,
+        node: None,
+        pool: None,
+        author: by.map(str::to_owned),
+    }
 }

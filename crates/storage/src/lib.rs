@@ -11,6 +11,7 @@ mod upload;
 
 use std::{
     collections::HashMap,
+    ops::Range,
     path::Path,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -18,9 +19,10 @@ use std::{
 
 pub use muster_model::data::Location;
 use muster_model::data::Scheme;
+use muster_user::User;
 use tokio::sync::OnceCell;
 
-use crate::bucket::Bucket;
+use crate::{bucket::Bucket, folder::Folders};
 pub use crate::{
     error::{Error, Result},
     settings::Settings,
@@ -44,13 +46,19 @@ pub struct Object {
 pub struct Storage {
     settings: Arc<Settings>,
     buckets: Arc<Mutex<Buckets>>,
+    folders: Folders,
 }
 
 type Buckets = HashMap<(Scheme, String), Arc<OnceCell<Arc<Bucket>>>>;
 
 impl Storage {
     pub fn new(settings: Settings) -> Self {
-        Self { settings: Arc::new(settings), buckets: Arc::default() }
+        Self { settings: Arc::new(settings), buckets: Arc::default(), folders: Folders::default() }
+    }
+
+    /// The same, but `file://` is read and written with this user's rights.
+    pub fn for_user(self, user: Arc<User>) -> Self {
+        Self { folders: Folders(Some(user)), ..self }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -60,7 +68,7 @@ impl Storage {
     pub async fn head(&self, location: &Location) -> Result<Object> {
         match self.bucket(location).await? {
             Some(bucket) => Ok(bucket::object(location.clone(), &bucket.head(location).await?)),
-            None => folder::head(location).await,
+            None => self.folders.head(location).await,
         }
     }
 
@@ -68,7 +76,7 @@ impl Storage {
     pub async fn list(&self, prefix: &Location, most: usize) -> Result<Vec<Object>> {
         let mut objects = match self.bucket(prefix).await? {
             Some(bucket) => bucket.list(prefix, most).await?,
-            None => folder::list(prefix, most).await?,
+            None => self.folders.list(prefix, most).await?,
         };
         objects.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         objects.dedup_by(|a, b| a.location == b.location);
@@ -79,7 +87,16 @@ impl Storage {
     pub async fn get(&self, object: &Object, file: &Path) -> Result<()> {
         match self.bucket(&object.location).await? {
             Some(bucket) => bucket.get(object, file).await,
-            None => folder::get(object, file).await,
+            None => self.folders.get(object, file).await,
+        }
+    }
+
+    /// A stretch of an object that never changes.
+    pub async fn read(&self, location: &Location, range: Range<u64>) -> Result<Vec<u8>> {
+        match self.bucket(location).await? {
+            _ if range.is_empty() => Ok(Vec::new()),
+            Some(bucket) => bucket.read(location, range).await,
+            None => self.folders.read(location, range).await,
         }
     }
 
@@ -87,7 +104,7 @@ impl Storage {
     pub async fn delete(&self, location: &Location) -> Result<()> {
         let deleted = match self.bucket(location).await? {
             Some(bucket) => bucket.delete(location).await,
-            None => folder::delete(location).await,
+            None => self.folders.delete(location).await,
         };
         error::unless_missing(deleted).map(drop)
     }

@@ -17,7 +17,7 @@ use crate::{
     Error, Location, Result, Storage, aws, blocking,
     bucket::{Bucket, PROMPTLY, key},
     error::{unless_missing, within},
-    folder,
+    folder::{self, Folders},
 };
 
 /// A file of up to this size is written in one request.
@@ -140,7 +140,7 @@ impl Storage {
         if upload.replaces.is_some() {
             return Ok(());
         }
-        let Some(bucket) = self.bucket(&upload.to).await? else { return stage_file(upload).await };
+        let Some(bucket) = self.bucket(&upload.to).await? else { return stage_file(&self.folders, upload).await };
         if upload.source.length > PART_BYTES && !upload.is_staged {
             match upload.send_parts(&bucket).await {
                 // The store has dropped the parts.
@@ -171,7 +171,7 @@ impl Storage {
             (Some(bucket), mode) => upload.write(&bucket, mode, until).await,
             (None, mode) => {
                 let seen = if let PutMode::Update(seen) = mode { seen.version } else { None };
-                folder::publish(&upload.to, upload.draft.as_deref().unwrap_or_default(), seen).await
+                self.folders.publish(&upload.to, upload.draft.as_deref().unwrap_or_default(), seen).await
             }
         };
         match written {
@@ -202,23 +202,23 @@ impl Storage {
         if let Ok(Note { to, draft }) = serde_json::from_slice(&bytes) {
             unless_missing(match self.bucket(&to).await? {
                 Some(bucket) => within(PROMPTLY, bucket.store.abort_multipart(&key(&to)?, &draft)).await,
-                None => folder::abort(&to, &draft).await,
+                None => self.folders.abort(&to, &draft).await,
             })?;
         }
         remove_note(note).await
     }
 }
 
-async fn stage_file(upload: &mut Upload) -> Result<()> {
+async fn stage_file(folders: &Folders, upload: &mut Upload) -> Result<()> {
     if !upload.is_staged {
         let draft = match upload.draft.clone() {
             Some(draft) => draft,
             None => upload.begin(folder::new_draft_name()).await?,
         };
-        folder::stage(&upload.source, &upload.to, &draft).await?;
+        folders.stage(&upload.source, &upload.to, &draft).await?;
         upload.is_staged = true;
     }
-    let seen = unless_missing(folder::head(&upload.to).await)?;
+    let seen = unless_missing(folders.head(&upload.to).await)?;
     let update = |version| PutMode::Update(UpdateVersion { e_tag: None, version: Some(version) });
     upload.replaces = Some(seen.map_or(PutMode::Create, |seen| update(seen.version)));
     Ok(())

@@ -11,7 +11,10 @@ mod union;
 use std::{collections::HashMap, fs, path::PathBuf, sync::Arc, time::Duration};
 
 use muster_agent_core::Input;
-use muster_keeper::{layout::Layout, remove_tree};
+use muster_keeper::{
+    layout::{Layout, Slot},
+    remove_tree,
+};
 use muster_model::{AssignmentId, checkpoints::Leftover, exit::End};
 use muster_protocol::link::Order;
 use tokio::{
@@ -86,13 +89,15 @@ impl Checkpoints {
     }
 
     /// Ends in [`Event::Written`], if the task ever uses its folder.
-    pub fn look_out(&mut self, id: AssignmentId, folder: PathBuf) {
+    pub fn look_out(&mut self, id: AssignmentId, slot: &Slot) {
+        let slot = slot.clone();
         let Means { disk, events, .. } = self.means.clone();
         let lookout = tokio::spawn(async move {
             loop {
                 sleep(LOOK_INTERVAL).await;
-                let path = folder.clone();
-                if disk.run(move || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some())).await {
+                let slot = slot.clone();
+                let is_used = |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some());
+                if let Some(folder) = disk.run(move || Some(slot.checkpoint()).filter(is_used)).await {
                     return events.send(Event::Written(id, folder)).await;
                 }
             }

@@ -26,6 +26,7 @@ use crate::{
     gpus::Gpus,
     shell::Events,
     slots::Site,
+    tenants::Tenants,
     uploads::Uploads,
 };
 
@@ -46,6 +47,7 @@ struct Tools {
     uploads: Uploads,
     docker: Docker,
     gpus: Gpus,
+    tenants: Tenants,
 }
 
 impl Chores {
@@ -60,7 +62,17 @@ impl Chores {
     ) -> Self {
         let (layout, errands) = (site.layout.clone(), Errands::new(site, pool));
         let (work_disk, check_log) = (WorkDisk::new(layout.0.clone()), CheckLog::default());
-        let tools = Arc::new(Tools { layout, errands, work_disk, check_log, memo, uploads, docker, gpus });
+        let tools = Arc::new(Tools {
+            layout,
+            errands,
+            work_disk,
+            check_log,
+            memo,
+            uploads,
+            docker,
+            gpus,
+            tenants: site.tenants.clone(),
+        });
         Self { tools, events, running: HashMap::new() }
     }
 
@@ -87,6 +99,7 @@ impl Tools {
             Chore::Check(check) => return self.check(&title, check).await,
             Chore::Paths(paths) => return self.errands.run(&title, Errand::Paths(paths), None, drop).await,
             Chore::Disk => return self.work_disk.check().await,
+            Chore::User(name) => return self.tenants.check(name).await,
             Chore::Gpus => {
                 self.gpus.catch_up().await;
                 return Ok(());

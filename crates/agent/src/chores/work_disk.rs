@@ -4,15 +4,16 @@ use std::{
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use muster_keeper::layout::{create_private_file, create_private_folder};
 use muster_model::{Size, Span};
 use rustix::{fs::statvfs, process::geteuid};
-use tokio::time::timeout;
 
-use crate::{disk::Disk, errand::Outcome};
+use crate::{
+    disk::{self, Disk},
+    errand::Outcome,
+};
 
 /// Heavy load is no fault.
 const DEADLINE: Span = Span::seconds(60);
@@ -31,15 +32,10 @@ impl WorkDisk {
 
     pub async fn check(&self) -> Outcome {
         let folder = self.folder.clone();
-        let mut probed = std::pin::pin!(self.disk.run(move || probe(&folder)));
-        // In slices, so that the agent's own freeze counts as one.
-        for _ in 0..Duration::from(DEADLINE).as_secs() {
-            if let Ok(outcome) = timeout(Duration::from_secs(1), &mut probed).await {
-                return outcome
-                    .map_err(|error| format!("the work disk at {:?} cannot be written: {error}", self.folder));
-            }
-        }
-        Err(format!("the work disk at {:?} hangs, with no answer in {DEADLINE}", self.folder))
+        let outcome = disk::within(DEADLINE, self.disk.run(move || probe(&folder))).await;
+        outcome
+            .ok_or_else(|| format!("the work disk at {:?} hangs, with no answer in {DEADLINE}", self.folder))?
+            .map_err(|error| format!("the work disk at {:?} cannot be written: {error}", self.folder))
     }
 }
 

@@ -16,15 +16,16 @@ use muster_agent_core::{Input, Launch, Progress};
 use muster_keeper::{layout::Layout, remove_tree};
 use muster_model::{AssignmentId, RunSpec, Stream, data::Parcel, exit::End, template::Values};
 use muster_storage::{Error, Settings, Storage};
+use muster_user::User;
 use tokio::{
     runtime::{Builder, Runtime},
     sync::mpsc,
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::outputs::abort;
-use self::{cache::Cache, outputs::Carrier};
-use crate::{disk::Disk, shell::Events, slots::Site};
+use self::outputs::Carrier;
+pub use self::{cache::Cache, outputs::abort};
+use crate::{disk::Disk, retention::Retention, shell::Events, slots::Site};
 
 /// How many callers' credentials are kept ready, on the local cluster.
 const MOST_CALLERS: usize = 8;
@@ -41,15 +42,17 @@ pub struct Data {
     /// In the names of this agent's notes.
     session: String,
     attempts: HashMap<AssignmentId, Storage>,
+    /// Of the attempts that run as a pool's `user`.
+    users: HashMap<AssignmentId, Arc<User>>,
     /// Dropping a sender ends its carrier.
     carriers: HashMap<AssignmentId, mpsc::Sender<Instant>>,
 }
 
 impl Data {
-    pub fn new(site: &Site, events: Events) -> Self {
+    pub fn new(site: &Site, events: Events, retention: Retention) -> Self {
         let disk = Disk::with_threads(8);
         Self {
-            cache: Arc::new(Cache::new(site.layout.objects(), &site.boot, disk.clone())),
+            cache: Arc::new(Cache::new(site.layout.objects(), &site.boot, disk.clone(), retention)),
             layout: site.layout.clone(),
             events,
             disk,
@@ -58,8 +61,13 @@ impl Data {
             callers: VecDeque::new(),
             session: muster_trust::random_secret()[..12].to_owned(),
             attempts: HashMap::new(),
+            users: HashMap::new(),
             carriers: HashMap::new(),
         }
+    }
+
+    pub fn cache(&self) -> Arc<Cache> {
+        self.cache.clone()
     }
 
     /// Aborts the uploads that earlier agents left unfinished.
@@ -85,9 +93,16 @@ impl Data {
         Ok(())
     }
 
-    /// The tasks of the local cluster have their caller's credentials.
-    fn storage_for(&mut self, run: &RunSpec) -> Storage {
-        let Some(variables) = run.base_env.clone() else { return self.own.clone() };
+    /// Call it before anything is read or stored for the attempt.
+    pub fn note_user(&mut self, id: AssignmentId, user: Option<Arc<User>>) {
+        self.users.extend(user.map(|user| (id, user)));
+    }
+
+    /// The tasks of the local cluster have their caller's credentials. Those of a pool's `user` cannot, as the variables
+    /// may name any file for root to send to any address.
+    fn storage_for(&mut self, id: AssignmentId, run: &RunSpec) -> Storage {
+        let callers = run.base_env.clone().filter(|_| !self.users.contains_key(&id));
+        let Some(variables) = callers else { return self.storage_of(id) };
         let settings = Settings::from_variables(variables);
         self.callers.iter().find(|known| *known.settings() == settings).cloned().unwrap_or_else(|| {
             self.callers.truncate(MOST_CALLERS - 1);
@@ -99,7 +114,7 @@ impl Data {
     /// Ends when the attempt's inputs are ready for its keeper. Dropping it ends the downloads.
     pub fn prepare(&mut self, Launch { order, run, .. }: &Launch) -> impl Future<Output = Result<(), End>> + use<> {
         let id = order.id;
-        let storage = self.storage_for(run);
+        let storage = self.storage_for(id, run);
         self.attempts.insert(id, storage.clone());
         let (result, mut outcome) = mpsc::channel(1);
         let mut guard: Option<DropGuard> = None;
@@ -129,7 +144,10 @@ impl Data {
     }
 
     pub fn storage_of(&self, id: AssignmentId) -> Storage {
-        self.attempts.get(&id).unwrap_or(&self.own).clone()
+        match self.users.get(&id) {
+            Some(user) => self.own.clone().for_user(user.clone()),
+            None => self.attempts.get(&id).unwrap_or(&self.own).clone(),
+        }
     }
 
     /// A folder for the notes of the attempt's unfinished uploads. Any extension may be added.
@@ -140,11 +158,13 @@ impl Data {
     pub fn stage(&mut self, id: AssignmentId, parcel: Parcel) -> Option<Input> {
         let (sender, leaves) = mpsc::channel(1);
         self.carriers.insert(id, sender);
+        let storage = self.storage_of(id);
+        self.attempts.insert(id, storage.clone());
         let carrier = Carrier {
             id,
             archive: self.layout.spooled(id, Stream::Outputs),
             notes: self.notes_of(id),
-            storage: self.attempts.entry(id).or_insert_with(|| self.own.clone()).clone(),
+            storage,
             disk: self.disk.clone(),
             events: self.events.clone(),
         };
@@ -163,6 +183,7 @@ impl Data {
 
     /// The archive stays until now, since an agent that is restarted before the acknowledgement stores it again.
     pub fn forget(&mut self, id: AssignmentId) {
+        self.users.remove(&id);
         if self.attempts.remove(&id).is_some() {
             self.discard(id);
         }

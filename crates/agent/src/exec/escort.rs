@@ -125,14 +125,14 @@ fn start(plan: &Plan, mut open: Open, outlet: &Arc<Outlet>) -> Result<Started, S
     }
     let term = open.terminal.iter().map(|terminal| format!("TERM={}", terminal.name));
     let variables: Vec<_> = term.chain([format!("{EXEC_VARIABLE}={}", plan.mark)]).collect();
-    match &plan.surroundings {
-        Surroundings::Process { folder, environment } => {
-            let variables = environment.iter().map(|it| it.as_bytes()).chain(variables.iter().map(|it| it.as_bytes()));
-            process::start(&open, folder, variables, plan.open_files, outlet)
-                .map_err(|error| format!("cannot start the command: {error}"))
-        }
-        Surroundings::Container(name) => container::start(&open, name, &variables, &plan.mark, outlet),
-    }
+    let (user, folder, environment) = match &plan.surroundings {
+        Surroundings::Process { folder, environment } => (None, folder, environment),
+        Surroundings::ProcessOf { user, folder, environment } => (Some(&**user), folder, environment),
+        Surroundings::Container(name) => return container::start(&open, name, &variables, &plan.mark, outlet),
+    };
+    let variables = environment.iter().map(|it| it.as_bytes()).chain(variables.iter().map(|it| it.as_bytes()));
+    process::start(&open, user, folder, variables, plan.open_files, outlet)
+        .map_err(|error| format!("cannot start the command: {error}"))
 }
 
 fn attend(

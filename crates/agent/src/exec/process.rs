@@ -15,6 +15,7 @@ use std::{
 
 use muster_keeper::processes::{self, Process};
 use muster_protocol::exec::{FromCommand, Open, Window};
+use muster_user::User;
 use rustix::{
     io::Errno,
     process::{self as kernel, Resource, Rlimit, Signal, WaitOptions},
@@ -41,6 +42,7 @@ struct Child {
 /// A later variable replaces an earlier one of its name.
 pub fn start<'a>(
     open: &Open,
+    user: Option<&User>,
     folder: &CStr,
     variables: impl Iterator<Item = &'a [u8]>,
     open_files: Option<u64>,
@@ -51,7 +53,8 @@ pub fn start<'a>(
         kernel::setrlimit(Resource::Nofile, Rlimit { current: open_files, ..kernel::getrlimit(Resource::Nofile) })?;
     }
     let mut command = super::escort_command();
-    command.arg(BECOME_FLAG).arg(OsStr::from_bytes(folder.to_bytes())).args(&open.command);
+    command.arg(BECOME_FLAG).arg(serde_json::to_string(&user)?);
+    command.arg(OsStr::from_bytes(folder.to_bytes())).args(&open.command);
     for variable in variables {
         let mut parts = variable.splitn(2, |byte| *byte == b'=');
         let (name, value) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
@@ -132,12 +135,12 @@ impl Guest for Child {
     }
 }
 
-/// `muster escort --become FOLDER PROGRAM ARGUMENT...` does what must be done between a fork and an exec. Its complaints
-/// and exit codes are those of a shell.
+/// `muster escort --become USER FOLDER PROGRAM ARGUMENT...` does what must be done between a fork and an exec. Its
+/// complaints and exit codes are those of a shell.
 pub fn become_command() -> ExitCode {
     let mut words = env::args_os().skip(3);
-    let (folder, program) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
-    let (code, complaint) = if let Err(error) = stand_apart() {
+    let [user, folder, program] = [(); 3].map(|()| words.next().unwrap_or_default());
+    let (code, complaint) = if let Err(error) = stand_apart().and_then(|()| become_user(&user)) {
         (126, format!("cannot start the command: {error}"))
     } else if let Err(error) = env::set_current_dir(&folder) {
         (126, format!("cannot enter the task's folder {folder:?}: {error}"))
@@ -152,6 +155,13 @@ pub fn become_command() -> ExitCode {
     };
     let _ = writeln!(io::stderr(), "muster: {complaint}");
     ExitCode::from(code)
+}
+
+fn become_user(json: &OsStr) -> io::Result<()> {
+    let Some(user) = serde_json::from_slice::<Option<User>>(json.as_bytes())? else { return Ok(()) };
+    // Or it could not open /dev/stdout, or its terminal.
+    user.give(io::stdin()).and(user.give(io::stdout())).and(user.give(io::stderr()))?;
+    Ok(user.identity().assume()?)
 }
 
 fn stand_apart() -> io::Result<()> {

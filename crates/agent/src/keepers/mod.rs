@@ -22,6 +22,7 @@ use muster_model::{
     exit::{End, Exit},
 };
 use muster_protocol::link::Order;
+use muster_user::User;
 use tokio::sync::mpsc;
 
 use self::survey::Survey;
@@ -29,6 +30,7 @@ use crate::{
     disk::Disk,
     shell::Events,
     slots::{self, Site},
+    tenants::Tenant,
     tether::{self, News, Orders, Tether},
 };
 
@@ -59,6 +61,8 @@ struct Keeper {
     stage: Stage,
     /// An earlier agent's keeper has that agent's build, name and environment, so it only finishes what it has.
     takes_work: bool,
+    /// Who runs all of its tasks, if not the agent's own user.
+    user: Option<Arc<User>>,
     job: Option<Arc<RunSpec>>,
     running: Option<AssignmentId>,
     has_announced: bool,
@@ -106,7 +110,7 @@ impl Keepers {
         }
     }
 
-    fn add(&mut self, slot: Slot, stage: Stage) -> (Tether, Orders) {
+    fn add(&mut self, slot: Slot, stage: Stage, user: Option<Arc<User>>) -> (Tether, Orders) {
         self.last_id.0 += 1;
         let (orders, received) = mpsc::unbounded_channel();
         let keeper = Keeper {
@@ -114,6 +118,7 @@ impl Keepers {
             orders: Some(orders),
             stage,
             takes_work: stage == Stage::Born,
+            user,
             job: None,
             running: None,
             has_announced: false,
@@ -126,18 +131,36 @@ impl Keepers {
         (Tether { id: self.last_id, slot, site, disk, events }, received)
     }
 
-    pub fn start(&mut self, Launch { order, run, output_limit, .. }: Launch, image: Option<Image>) {
-        let id = self.idle.pop().unwrap_or_else(|| {
-            let (tether, orders) = self.add(self.site.new_slot(), Stage::Born);
-            tokio::spawn(tether.start(orders));
+    pub fn start(
+        &mut self,
+        Launch { order, run, output_limit, .. }: Launch,
+        tenant: Option<Tenant>,
+        image: Option<Image>,
+    ) {
+        let user = tenant.as_ref().map(|tenant| tenant.user.clone());
+        let fitting = self.idle.iter().rposition(|id| self.keepers[id].user == user);
+        let id = fitting.map(|position| self.idle.remove(position)).unwrap_or_else(|| {
+            let (tether, orders) = self.add(self.site.new_slot(), Stage::Born, user);
+            tokio::spawn(tether.start(tenant, orders));
             self.last_id
         });
         let keeper = self.keepers.get_mut(&id).expect("a keeper leaves the idle list before it is removed");
         self.holders.insert(order.id, id);
         (keeper.running, keeper.has_announced) = (Some(order.id), false);
-        let Order { id, task, attempt, resources, gpus, seat, resumes, params } = order;
-        let start =
-            ToKeeper::Start(Start { id, task, attempt, resources, gpus, seat, resumes, params, output_limit, image });
+        let Order { id, task, attempt, resources, gpus, seat, resumes, secrets, params } = order;
+        let start = ToKeeper::Start(Start {
+            id,
+            task,
+            attempt,
+            resources,
+            gpus,
+            seat,
+            resumes,
+            secrets,
+            params,
+            output_limit,
+            image,
+        });
         match keeper.job.replace(run.clone()) {
             Some(job) if Arc::ptr_eq(&job, &run) => keeper.order(&[start]),
             _ => keeper.order(&[ToKeeper::Job(run), start]),
@@ -170,6 +193,10 @@ impl Keepers {
     pub fn slot_of(&self, assignment: AssignmentId) -> Option<&Slot> {
         let keeper = self.keepers.get(self.holders.get(&assignment)?)?;
         (keeper.running == Some(assignment)).then_some(&keeper.slot)
+    }
+
+    pub fn user_of(&self, assignment: AssignmentId) -> Option<Arc<User>> {
+        self.keepers.get(self.holders.get(&assignment)?)?.user.clone()
     }
 
     pub fn forget(&mut self, assignment: AssignmentId) {

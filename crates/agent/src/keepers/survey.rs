@@ -58,7 +58,7 @@ impl Keepers {
         spooled.retain(|assignment| !self.holders.contains_key(assignment));
         (self.survey.unanswered, self.survey.unclaimed) = (Some(slots.len()), spooled);
         for slot in slots {
-            let (tether, orders) = self.add(slot, Stage::Sought);
+            let (tether, orders) = self.add(slot, Stage::Sought, None);
             tokio::spawn(tether.find(orders));
         }
         self.give_verdict(inputs);
@@ -90,12 +90,13 @@ impl Keepers {
     }
 
     pub(super) fn adopt(&mut self, id: KeeperId, attempts: Vec<Attempt>, inputs: &mut Inputs) {
-        for Attempt { id: assignment, resources, gpus, ok_codes, paths, exit, .. } in attempts {
+        for Attempt { id: assignment, resources, gpus, ok_codes, paths, user, exit, .. } in attempts {
             self.survey.unclaimed.remove(&assignment);
             let Some(keeper) = self.keepers.get_mut(&id).filter(|_| !self.holders.contains_key(&assignment)) else {
                 continue;
             };
             self.holders.insert(assignment, id);
+            keeper.user = user;
             inputs.push_back(Input::Adopted { id: assignment, resources, gpus, ok_codes, paths });
             match exit {
                 Some(exit) => {

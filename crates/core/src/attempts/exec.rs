@@ -35,6 +35,7 @@ impl Core {
             job: Some(job),
             node: Some(name),
             pool: Some(pool),
+            author: Some(by.to_owned()),
         });
         self.send(node, ToAgent::Exec { id, key });
         Ok(())

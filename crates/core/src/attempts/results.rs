@@ -69,8 +69,9 @@ impl Core {
             Some(spec) => judge(spec, record, &exit.end),
             None => too_late(record, &exit.end),
         };
+        let may_quote = spec.is_some_and(|spec| spec.run.secrets.is_empty());
         let failure = matches!(outcome, Outcome::Failed | Outcome::TimedOut | Outcome::NodeFault)
-            .then(|| failure(&exit, reason.as_deref().unwrap_or_default()));
+            .then(|| failure(&exit, reason.as_deref().unwrap_or_default(), may_quote));
         let reason = failure.as_ref().map(|failure| failure.reason.clone()).or(reason);
         let elapsed = Span::millis(exit.usage.elapsed_us / 1000);
         let attempt = AttemptRecord {
@@ -141,8 +142,9 @@ impl Core {
     }
 }
 
-/// For an attempt that ended as `failed`, `timed_out` or `node_fault`.
-fn failure(exit: &Exit, reason: &str) -> Failure {
+/// For an attempt that ended as `failed`, `timed_out` or `node_fault`. What a task with secrets has printed must reach no
+/// event and no log.
+fn failure(exit: &Exit, reason: &str, may_quote: bool) -> Failure {
     let (evidence, reason) = match (&exit.finding, &exit.end) {
         (Some(Finding::Check(cause)), _) => (Evidence::Check, format!("{reason}, and {cause}")),
         (Some(Finding::Path(_)), End::CannotStart(cause)) => (Evidence::Path, cause.clone()),
@@ -155,8 +157,8 @@ fn failure(exit: &Exit, reason: &str) -> Failure {
         (None, _) => (Evidence::None, reason.to_owned()),
     };
     let last_words = match &exit.output {
-        Output::Inline { stderr, .. } => last_line(stderr),
-        Output::Spooled(_) => None,
+        Output::Inline { stderr, .. } if may_quote => last_line(stderr),
+        _ => None,
     };
     let error = last_words.map_or_else(|| reason.clone(), |words| format!("{reason}: {words}"));
     Failure { reason, error, ran_for: Span::millis(exit.usage.elapsed_us.div_ceil(1000)), evidence }

@@ -213,7 +213,15 @@ impl Core {
     }
 
     pub(crate) fn job_event(&mut self, job: JobId, kind: &str, message: String) {
-        let event = Event { time: self.wall, kind: kind.to_owned(), message, job: Some(job), node: None, pool: None };
+        let event = Event {
+            time: self.wall,
+            kind: kind.to_owned(),
+            message,
+            job: Some(job),
+            node: None,
+            pool: None,
+            author: None,
+        };
         self.gate.batch().events.push(event);
     }
 }

@@ -75,13 +75,32 @@ impl Core {
     }
 
     pub(crate) fn hold(&mut self, id: JobId, by: String) -> Result<(), Rejection> {
-        let job = self.unfinished(id)?;
-        if !matches!(job.progress.held, Some(HoldCause::User(_))) {
-            job.progress.held = Some(HoldCause::User(by.clone()));
-            self.announce_hold(id, format!("{by} held job {id}: its running tasks go on, and no more start"));
-            self.assignments.of_job(id).into_iter().for_each(|assignment| self.recall(assignment));
+        if !matches!(self.unfinished(id)?.progress.held, Some(HoldCause::User(_))) {
+            let message = format!("{by} held job {id}: its running tasks go on, and no more start");
+            self.hold_by(id, by, message);
         }
         Ok(())
+    }
+
+    /// Their other tasks could not start, which would look like a fault of the nodes.
+    pub(crate) fn hold_for_secret(&mut self, name: &str, by: &str) {
+        let needs_it =
+            |job: &&Job| job.progress.canceled.is_none() && job.header.spec.run.secrets.iter().any(|it| it == name);
+        let jobs: BTreeSet<_> = self.jobs.active.values().filter(needs_it).map(|job| job.header.id).collect();
+        for id in jobs {
+            let message = format!(
+                "{by} deleted the secret {name}, so job {id} is held: its running tasks go on, and no more start; \
+                 set the secret again, and then: muster job resume {id}"
+            );
+            self.hold_by(id, format!("{by}, who deleted its secret {name}"), message);
+        }
+    }
+
+    fn hold_by(&mut self, id: JobId, by: String, message: String) {
+        let Some(job) = self.jobs.change(id) else { return };
+        job.progress.held = Some(HoldCause::User(by));
+        self.announce_hold(id, message);
+        self.assignments.of_job(id).into_iter().for_each(|assignment| self.recall(assignment));
     }
 
     pub(crate) fn resume(&mut self, id: JobId, by: &str) -> Result<(), Rejection> {

@@ -2,7 +2,7 @@
 
 use muster_model::{
     NodeId, Revision,
-    records::{Contact, Doubt, Fitness, Health, Intent},
+    records::{Contact, Doubt, Fitness, Health, Intent, Offer},
 };
 
 use super::Node;
@@ -53,6 +53,7 @@ impl Node {
 
 impl Core {
     pub(crate) fn on_health(&mut self, id: NodeId, health: Health) {
+        let health = self.too_old_for_its_user(id).unwrap_or(health);
         let Some(node) = self.nodes.change(id) else { return };
         let Some(link) = node.link.as_mut().filter(|link| link.sent.is_none() || link.sent == health.revision) else {
             return;
@@ -80,5 +81,14 @@ impl Core {
             (_, Fitness::Preparing { doing, .. }) => self.announce(id, &format!("its agent is at {doing}")),
         }
         self.keep_up_to_date(id);
+    }
+
+    /// Such an agent skips the key, and would report itself fit to run the tasks as its own user.
+    fn too_old_for_its_user(&self, id: NodeId) -> Option<Health> {
+        let offer = &self.nodes.get(id)?.record.offer;
+        let user = self.pools.user(&offer.pool).filter(|_| !offer.knows(Offer::USER))?;
+        let cause = format!("its agent is too old to run tasks as the pool's user {user:?}; upgrade it");
+        let revision = Some(self.pools.revision(&offer.pool));
+        Some(Health { revision, fitness: Fitness::Failing(cause), user: Some(user.to_owned()) })
     }
 }

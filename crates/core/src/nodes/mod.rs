@@ -252,7 +252,15 @@ impl Core {
     pub(crate) fn node_event(&mut self, id: NodeId, kind: &str, message: String) {
         let Some(NodeRecord { name, offer, .. }) = self.nodes.get(id).map(|node| &node.record) else { return };
         let (node, pool) = (Some(name.clone()), Some(offer.pool.clone()));
-        self.gate.batch().events.push(Event { time: self.wall, kind: kind.to_owned(), message, job: None, node, pool });
+        self.gate.batch().events.push(Event {
+            time: self.wall,
+            kind: kind.to_owned(),
+            message,
+            job: None,
+            node,
+            pool,
+            author: None,
+        });
     }
 
     /// A node with no link misses the message. Its next hello makes up for that.

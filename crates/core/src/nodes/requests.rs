@@ -20,6 +20,7 @@ impl Core {
     pub(crate) fn resume_node(&mut self, name: &str, by: &str) -> Result<(), Rejection> {
         let id = self.staying_node(name)?;
         if self.nodes.get(id).is_some_and(|node| node.record.intent == Intent::Active) {
+            self.node_event(id, "node_resumed", format!("{by} resumed node {name:?}, which was not drained"));
             self.send(id, ToAgent::Repair(format!("{by} asked for it")));
         }
         if self.nodes.get(id).is_some_and(|node| node.withdrawn_gpus().next().is_some()) {
@@ -42,6 +43,16 @@ impl Core {
         Ok(())
     }
 
+    /// For an agent that is not trusted to stop its tasks and say so.
+    pub(crate) fn expel_node(&mut self, name: &str, by: String) -> Result<(), Rejection> {
+        self.remove_node(name, by.clone())?;
+        if let Some(id) = self.nodes.named(name).filter(|node| !node.is_removed()).map(|node| node.record.id) {
+            self.node_event(id, "node_expelled", format!("{by} gave up the tasks of node {name:?} without waiting"));
+            self.let_go(id, by);
+        }
+        Ok(())
+    }
+
     /// A node leaves once its tasks have stopped. For a silent one, the operator's word is taken as proof of that.
     pub(super) fn finish_removal(&mut self, id: NodeId) {
         let Some(node) = self.nodes.get(id) else { return };
@@ -49,7 +60,11 @@ impl Core {
         if !node.is_empty() && node.record.contact == Contact::Connected {
             return;
         }
-        let (name, by) = (node.record.name.clone(), by.clone());
+        self.let_go(id, by.clone());
+    }
+
+    fn let_go(&mut self, id: NodeId, by: String) {
+        let Some(name) = self.nodes.get(id).map(|node| node.record.name.clone()) else { return };
         for assignment in self.nodes.assignments_of(id) {
             self.lose(assignment, Loss::NodeRemoved);
         }
@@ -58,6 +73,7 @@ impl Core {
             return;
         }
         self.node_event(id, "node_removed", format!("node {name:?} has left the cluster: removed by {by}"));
+        self.gate.batch().events.last_mut().into_iter().for_each(|event| event.author = Some(by.clone()));
         self.amend_node(id, |record| record.intent = Intent::Removed(by));
         self.send(id, ToAgent::Refused(Refusal::Removed(name)));
         self.hang_up_on(id);

@@ -28,7 +28,15 @@ impl Core {
         if stall >= STALL_WORTH_AN_EVENT {
             let message = format!("the server stood still for {stall}; that time counts against no node");
             let kind = "server_stalled".to_owned();
-            self.gate.batch().events.push(Event { time: self.wall, kind, message, job: None, node: None, pool: None });
+            self.gate.batch().events.push(Event {
+                time: self.wall,
+                kind,
+                message,
+                job: None,
+                node: None,
+                pool: None,
+                author: None,
+            });
         }
     }
 

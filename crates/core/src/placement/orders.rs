@@ -76,7 +76,7 @@ impl Core {
         }
         let (gpus, seat) = (record.gpus.clone(), seat.map(Box::new));
         self.open_assignment(Assignment { id, ..record });
-        let order = Order { id, task, attempt: number, resources, gpus, seat, resumes, params };
+        let order = Order { id, task, attempt: number, resources, gpus, seat, resumes, secrets: Vec::new(), params };
         self.send(node, ToAgent::Assign(order));
         self.note_turn(task.job, node);
         self.settle_task(task);

@@ -287,7 +287,7 @@ impl Core {
 
     pub(crate) fn pool_event(&mut self, pool: &str, machine: Option<&str>, kind: &str, message: String) {
         let (kind, node, pool) = (kind.to_owned(), machine.map(str::to_owned), Some(pool.to_owned()));
-        self.gate.batch().events.push(Event { time: self.wall, kind, message, job: None, node, pool });
+        self.gate.batch().events.push(Event { time: self.wall, kind, message, job: None, node, pool, author: None });
     }
 }
 

@@ -72,7 +72,10 @@ impl Core {
         let machine =
             self.fleet.machines.get(name).ok_or_else(|| Rejection::NotFound(format!("there is no node {name:?}")))?;
         if machine.is_starting() {
+            let (pool, message) =
+                (machine.record.pool.clone(), format!("{by} removed machine {name:?} before it joined"));
             self.set_phase(name, MachinePhase::Deleting(format!("removed by {by}")));
+            self.pool_event(&pool, Some(name), "node_terminating", message);
         }
         Ok(())
     }

@@ -6,7 +6,10 @@ use std::{
     ffi::{OsStr, OsString},
     fs::File,
     io,
-    os::unix::ffi::{OsStrExt, OsStringExt},
+    os::unix::{
+        ffi::{OsStrExt, OsStringExt},
+        fs::MetadataExt,
+    },
     path::{Path, PathBuf},
 };
 
@@ -59,23 +62,35 @@ pub fn is_log(path: &Path) -> bool {
     name.contains(".tfevents.") || last_word.is_some_and(|word| ENDS.contains(&word))
 }
 
-pub struct Root(File);
+pub struct Root {
+    folder: File,
+    /// Under a pool's `user`, who may have made a hard link to a file that only root can read.
+    only_of: Option<u32>,
+}
 
 impl Root {
     pub fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self(rustix::fs::open(path, OPEN | OFlags::DIRECTORY, Mode::empty())?.into()))
+        let folder = File::from(rustix::fs::open(path, OPEN | OFlags::DIRECTORY, Mode::empty())?);
+        let only_of = if crate::lent::is_guarded(path)? { Some(folder.metadata()?.uid()) } else { None };
+        Ok(Self { folder, only_of })
     }
 
     /// Leaves out drafts, and whatever is no file, folder or link.
     pub fn list(&self) -> io::Result<Listing> {
         let mut listing = Listing::new();
-        walk(&self.0, Path::new(""), &mut listing).map(|()| listing)
+        walk(&self.folder, Path::new(""), &mut listing).map(|()| listing)
     }
 
     /// For a path of the listing.
     pub fn file(&self, path: &Path) -> io::Result<File> {
         let step = |folder: File, name| openat(folder, name, OPEN, Mode::empty()).map(File::from);
-        path.iter().try_fold(self.0.try_clone()?, step).map_err(|errno| naming(path, errno))
+        let file = path.iter().try_fold(self.folder.try_clone()?, step).map_err(|errno| naming(path, errno))?;
+        match self.only_of {
+            Some(uid) if file.metadata()?.uid() != uid => {
+                Err(io::Error::other(format!("{path:?} belongs to another user than the task's")))
+            }
+            _ => Ok(file),
+        }
     }
 }
 

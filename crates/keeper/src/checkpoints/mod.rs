@@ -5,10 +5,11 @@ pub mod listing;
 mod writers;
 
 use std::{
-    fs::{self, DirBuilder, Permissions},
+    fs::{self, Permissions},
     io,
-    os::unix::fs::{DirBuilderExt, PermissionsExt},
-    path::PathBuf,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use muster_model::{
@@ -16,12 +17,14 @@ use muster_model::{
     checkpoints::Leftover,
     exit::{End, Status},
 };
+use muster_user::User;
 
 pub(crate) use self::writers::Witness;
 pub use self::writers::open_for_writing;
 use crate::{
     emptiness::Emptiness,
     layout::{Layout, Slot, create_private_folder},
+    lent,
     messages::Start,
     remove_tree,
 };
@@ -38,21 +41,29 @@ pub fn parked(layout: &Layout, id: AssignmentId) -> PathBuf {
 pub(crate) struct Folder {
     slot: Slot,
     path: PathBuf,
+    user: Option<Arc<User>>,
     is_empty: bool,
     emptiness: Emptiness,
 }
 
 impl Folder {
-    pub fn new(slot: &Slot) -> Self {
-        Self { slot: slot.clone(), path: slot.checkpoint(), is_empty: false, emptiness: Emptiness::default() }
+    pub fn new(slot: &Slot, user: Option<Arc<User>>) -> Self {
+        Self { slot: slot.clone(), path: slot.checkpoint(), user, is_empty: false, emptiness: Emptiness::default() }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn lend(&mut self, start: &Start) -> Result<(), End> {
+        let user = self.user.as_deref();
         let made = match (std::mem::take(&mut self.is_empty), start.resumes) {
             (true, false) => Ok(()),
-            (false, false) => remove_tree(&self.path).and_then(|()| DirBuilder::new().mode(MODE).create(&self.path)),
+            (false, false) => remove_tree(&self.path).and_then(|()| lent::create_folder(&self.path, user)),
             (_, true) => {
-                remove_tree(&self.path).and_then(|()| fs::rename(parked(&self.slot.layout, start.id), &self.path))
+                let restored = parked(&self.slot.layout, start.id);
+                let given = user.map_or(Ok(()), |user| lent::give_tree(&restored, user));
+                given.and_then(|()| remove_tree(&self.path)).and_then(|()| fs::rename(restored, &self.path))
             }
         };
         made.map_err(|error| End::NodeFault(format!("cannot make the checkpoint folder: {error}")))
@@ -99,6 +110,9 @@ impl Folder {
     fn park(&self, id: AssignmentId) -> io::Result<()> {
         fs::set_permissions(&self.path, Permissions::from_mode(MODE))?;
         create_private_folder(&self.slot.layout.checkpoint(id))?;
+        if self.user.is_some() {
+            lent::guard(&self.slot.layout.checkpoint(id))?;
+        }
         fs::rename(&self.path, parked(&self.slot.layout, id))
     }
 }

@@ -48,7 +48,7 @@ impl Witness {
     }
 
     fn folder(&self) -> PathBuf {
-        self.slot.join(crate::layout::CHECKPOINT)
+        crate::lent::folder_of(&self.slot).join(crate::layout::CHECKPOINT)
     }
 
     fn notes(&self) -> PathBuf {
@@ -77,7 +77,7 @@ impl Witness {
     }
 
     fn read(&self) -> Option<Option<Notes>> {
-        fs::read(self.notes()).ok().map(|bytes| rmp_serde::from_slice(&bytes).ok())
+        fs::read(self.notes()).ok().map(|bytes| crate::messages::read_body(&bytes).ok())
     }
 
     /// A file that was open at a signal, and has not been renamed, replaced or removed since.

@@ -15,6 +15,7 @@ use muster_model::{
     Volume,
     exit::{End, Exit, Finding},
 };
+use muster_user::acting;
 use rustix::{
     fs::{Access, access},
     io::Errno,
@@ -33,9 +34,11 @@ pub fn resolve(plan: &Plan) -> Result<Vec<PathBuf>, Box<Exit>> {
     let resolve = |volume: &Volume| {
         let (path, (answer, answered)) = (PathBuf::from(&volume.host), mpsc::channel());
         // The kernel can answer a `stat` from its cache, but asks the file system for this.
-        let look = move || match rustix::fs::statfs(&path).map_err(io::Error::from).and_then(|_| path.canonicalize()) {
-            // The daemon may go where the agent may not.
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => answer.send(Ok(path)),
+        let real = |path: &Path| rustix::fs::statfs(path).map_err(io::Error::from).and_then(|_| path.canonicalize());
+        let user = plan.pools_user.clone();
+        let look = move || match acting(user.as_deref(), || real(&path)).flatten() {
+            // The daemon may go where the agent may not, but must not take a pool's user there.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && user.is_none() => answer.send(Ok(path)),
             outcome => answer.send(outcome),
         };
         thread::Builder::new()
@@ -56,6 +59,9 @@ pub fn resolve(plan: &Plan) -> Result<Vec<PathBuf>, Box<Exit>> {
 
 /// Lets any user write in a lent folder. On the host, the slot around it still keeps others out.
 pub fn share(plan: &Plan) -> io::Result<()> {
+    if plan.pools_user.is_some() {
+        return Ok(());
+    }
     share_folder(plan, Path::new(&plan.checkpoint_folder()))?;
     if plan.is_lent { share_folder(plan, Path::new(&plan.folder.host)) } else { Ok(()) }
 }

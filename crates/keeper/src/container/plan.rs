@@ -1,8 +1,12 @@
 //! What a container is made of, and how that is put to Docker.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use muster_model::{AssignmentId, Resources, RunSpec, Size, Span, Volume, exit::End, template::Values};
+use muster_user::User;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -24,6 +28,8 @@ pub struct Plan {
     pub image: String,
     /// The image's.
     pub user: String,
+    /// It replaces the image's.
+    pub pools_user: Option<Arc<User>>,
     pub argv: Vec<String>,
     pub environment: Vec<String>,
     pub folder: Volume,
@@ -62,7 +68,10 @@ impl Plan {
             .map_err(|name| End::CannotStart(format!("the variable {name:?} holds a NUL byte")))?;
         own.extend(environment::metrics_file(Path::new(metrics::IN_A_CONTAINER)));
         own.extend(environment::checkpoint_folder(Path::new(checkpoints::IN_CONTAINER)));
-        let environment: Vec<_> = own.iter().map(|variable| variable.to_string_lossy().into_owned()).collect();
+        let is_free = |(name, _): &(&str, &str)| !run.env.keys().chain(&run.secrets).any(|set| set == name);
+        let of_user = bench.user().into_iter().flat_map(User::variables).filter(is_free);
+        let own = own.iter().map(|variable| variable.to_string_lossy().into_owned());
+        let environment: Vec<_> = of_user.map(|(name, value)| format!("{name}={value}")).chain(own).collect();
         let argv = values.argv(&run.command);
         argv.iter().try_for_each(|argument| c_text("the command", argument.as_str()).map(drop))?;
         if argv.first().is_none_or(String::is_empty) {
@@ -71,8 +80,13 @@ impl Plan {
         if argv.iter().chain(&environment).any(|text| text.len() >= LONGEST_ARGUMENT) {
             return Err(End::CannotStart("an argument or a variable is too long (128 KiB each at most)".to_owned()));
         }
-        let metrics_file = metrics::path(&bench.slot, start.id);
-        metrics::create_for_any_user(&metrics_file)
+        let metrics_file = metrics::path(&bench.lent, start.id);
+        bench
+            .user()
+            .map_or_else(
+                || metrics::create_for_any_user(&metrics_file),
+                |user| metrics::create_for(user, &metrics_file),
+            )
             .map_err(|error| End::NodeFault(format!("cannot make the file for metrics: {error}")))?;
         Ok(Self {
             slot: bench.slot.path.clone(),
@@ -80,6 +94,7 @@ impl Plan {
             id: start.id,
             image: image.name,
             user: image.user,
+            pools_user: bench.header.user.clone(),
             argv,
             environment,
             folder,
@@ -96,7 +111,7 @@ impl Plan {
 
     /// On the host.
     pub fn checkpoint_folder(&self) -> String {
-        self.slot.join(crate::layout::CHECKPOINT).to_string_lossy().into_owned()
+        crate::lent::folder_of(&self.slot).join(crate::layout::CHECKPOINT).to_string_lossy().into_owned()
     }
 
     pub fn runs_as_root(&self) -> bool {
@@ -110,6 +125,10 @@ impl Plan {
         let mount = |volume: &Volume| json!({"Type": "bind", "Source": volume.host, "Target": volume.container, "ReadOnly": volume.read_only});
         let volumes = self.volumes.iter().zip(sources).map(|(volume, source)| {
             let mut mount = mount(volume);
+            if self.pools_user.is_some() {
+                // Docker follows links as root. This is where they led for the user.
+                mount["Source"] = source.to_string_lossy().into();
+            }
             // Docker refuses this for a mount that passes nothing on.
             if mounts::holding(&all, source).is_some_and(|holder| holder.propagates) {
                 mount["BindOptions"] = json!({"Propagation": "rslave"});
@@ -130,7 +149,7 @@ impl Plan {
         let quota = if cpus.0 > 0 { cpus.0.saturating_mul(CPU_PERIOD_US / 1000).max(LEAST_CPU_QUOTA_US) } else { 0 };
         // Docker's init then passes a signal on to all that a shell has started.
         let environment = [&self.environment[..], &["TINI_KILL_PROCESS_GROUP=1".to_owned()]].concat();
-        json!({
+        let mut config = json!({
             "Image": self.image,
             // With an entrypoint of its own, a container does not inherit the image's command.
             "Entrypoint": self.argv,
@@ -152,6 +171,16 @@ impl Plan {
                 "MemorySwap": memory,
                 "ShmSize": if memory > 0 { memory } else { half_of_machine },
             },
-        })
+        });
+        if let Some(user) = &self.pools_user {
+            config["User"] = format!("{}:{}", user.uid, user.gid).into();
+            let host = &mut config["HostConfig"];
+            host["GroupAdd"] = user.groups.iter().map(u32::to_string).collect();
+            // The image is the job's choice, and may hold a setuid program.
+            (host["SecurityOpt"], host["CapDrop"]) = (json!(["no-new-privileges"]), json!(["ALL"]));
+            // A daemon that remaps ids would make it another user.
+            host["UsernsMode"] = "host".into();
+        }
+        config
     }
 }

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use super::{
     Each, JobFile, JobFileError,
     field::Field,
-    keys::{self, KEYS, NOT_BUILT},
+    keys::{self, KEYS},
     warnings,
 };
 use crate::{
     JobSpec, OnNodeFault,
-    wording::{most_like, nearest, place, quoted},
+    wording::{most_like, place, quoted},
 };
 
 const EXCLUSIVE: &[(&str, &str, &str)] = &[
@@ -92,6 +92,11 @@ impl JobDraft {
                 spec.run.outputs.is_empty(),
                 "the job has no outputs to store there; name them with `outputs` or --output",
             ),
+            (
+                "secrets",
+                spec.run.secrets.iter().any(|name| spec.run.env.contains_key(name)),
+                "one of these is set in `env` too; keep it in one place",
+            ),
             ("ends_with", !self.fields.contains_key("nodes"), "only a gang has this key; add `nodes`"),
             ("gpu_model", spec.needs.resources.gpus.is_none(), "the job asks for no GPU; add `gpus`"),
             ("preemptible", is_stopped_for_good, "a preempted task starts again, which `on_node_fault: fail` forbids"),
@@ -114,16 +119,6 @@ impl JobDraft {
 fn known_key(key: &str) -> Result<&'static str, String> {
     if let Some(known) = KEYS.iter().chain(&["base_env"]).find(|known| **known == key) {
         return Ok(known);
-    }
-    let not_built = |key| format!("this release of Muster does not have `{key}`");
-    if NOT_BUILT.contains(&key) {
-        return Err(format!("{}; remove the key", not_built(key)));
-    }
-    // To answer `gpu` with `cpus` would mislead.
-    if let Some((planned, 0..=1)) = nearest(key, KEYS.iter().chain(NOT_BUILT).copied())
-        && NOT_BUILT.contains(&planned)
-    {
-        return Err(format!("unknown key {}, and {}", quoted(key), not_built(planned)));
     }
     Err(format!("unknown key {}; the nearest valid key is `{}`", quoted(key), most_like(key, KEYS)))
 }

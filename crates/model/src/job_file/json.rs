@@ -33,6 +33,7 @@ pub fn to_json(spec: &JobSpec) -> Value {
         "priority": spec.priority,
         "max_parallel": spec.max_parallel,
         "env": (!run.env.is_empty()).then_some(&run.env),
+        "secrets": (!run.secrets.is_empty()).then_some(&run.secrets),
         "base_env": run.base_env,
         "workdir": run.workdir,
         "upload": run.upload.as_ref().map(|archive| json!({"archive": archive})),

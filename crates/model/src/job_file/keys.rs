@@ -1,12 +1,15 @@
 //! What each key of a job means, and which values it takes.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use super::{Each, JobFile, JobFileError, data, field::Field, rows, sweep, volumes};
 use crate::{
     Command, EndsWith, FileId, IndexSet, JobId, Size, Span,
     document::Value,
-    image, limits, names, template,
+    image, limits, names, secrets, template,
     wording::{quoted, shortened},
 };
 
@@ -30,6 +33,7 @@ pub const KEYS: &[&str] = &[
     "priority",
     "max_parallel",
     "env",
+    "secrets",
     "workdir",
     "upload",
     "inputs",
@@ -48,9 +52,6 @@ pub const KEYS: &[&str] = &[
     "brake",
     "notify",
 ];
-
-/// Kept for features to come, so that a job that needs one is told so and does not run without it.
-pub const NOT_BUILT: &[&str] = &["secrets"];
 
 const MOST_RETRIES: u32 = 1_000_000;
 /// No process starts in less.
@@ -83,6 +84,7 @@ pub fn apply(field: &Field, job: &mut JobFile) -> Result<(), JobFileError> {
         "priority" => spec.priority = field.whole(i32::MIN, i32::MAX)?,
         "max_parallel" => spec.max_parallel = Some(field.whole(1, u32::MAX)?),
         "env" => run.env.extend(entries(field)?),
+        "secrets" => run.secrets = secret_names(field)?,
         "base_env" => run.base_env = Some(entries(field)?),
         "workdir" => run.workdir = Some(field.filled_text()?.to_owned()),
         "upload" => match field.members().as_deref() {
@@ -247,7 +249,23 @@ pub fn entries(field: &Field) -> Result<BTreeMap<String, String>, JobFileError> 
     Ok(entries)
 }
 
-fn check_variable(name: &str) -> Result<(), String> {
+fn secret_names(field: &Field) -> Result<Vec<String>, JobFileError> {
+    if field.members().is_some() {
+        return Err(field.error("write a list of names; a value is set with `muster secret set NAME`"));
+    }
+    let mut names = BTreeSet::new();
+    for item in field.items() {
+        let name = item.text()?;
+        secrets::check_name(name).map_err(|cause| item.error(cause))?;
+        names.insert(name.to_owned());
+    }
+    if names.len() > secrets::MOST_IN_A_JOB {
+        return Err(field.error(format_args!("there are more than the limit of {} secrets", secrets::MOST_IN_A_JOB)));
+    }
+    Ok(names.into_iter().collect())
+}
+
+pub fn check_variable(name: &str) -> Result<(), String> {
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     if !starts_well || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
         return Err(format!(

@@ -25,6 +25,7 @@ pub fn to_json(spec: &PoolSpec) -> Value {
     let file = json!({
         "name": spec.name,
         "labels": spec.labels,
+        "user": setup.user,
         "files": files.collect::<Map<_, _>>(),
         "prepare": setup.prepare.iter().map(step).collect::<Value>(),
         "checks": checks.collect::<Value>(),

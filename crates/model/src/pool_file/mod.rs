@@ -16,7 +16,7 @@ pub use crate::job_file::JobFileError as PoolFileError;
 use crate::{
     FileId, PoolFile, PoolSpec, Setup, Span, image,
     job_file::{field::Field, keys},
-    limits,
+    limits, names,
     wording::{most_like, place, quoted},
 };
 
@@ -24,7 +24,7 @@ type Result<T> = std::result::Result<T, PoolFileError>;
 /// The keys of a map that have a value.
 type Given = BTreeMap<&'static str, Field>;
 
-pub const KEYS: &[&str] = &["name", "labels", "files", "prepare", "checks", "images", "mirrors"];
+pub const KEYS: &[&str] = &["name", "labels", "user", "files", "prepare", "checks", "images", "mirrors"];
 pub const SCALING_KEYS: &[&str] =
     &["provider", "node", "shapes", "price", "min", "max", "idle_timeout", "join_timeout", "agent"];
 
@@ -47,6 +47,7 @@ impl PoolDraft {
             match field.key {
                 "name" => draft.spec.name = keys::pool(&field)?,
                 "labels" => draft.spec.labels = keys::entries(&field)?,
+                "user" => setup.user = Some(user(&field)?),
                 "files" => (setup.files, draft.unsent) = files(&field)?,
                 "prepare" => setup.prepare = steps::prepare(&field)?,
                 "checks" => setup.checks = steps::checks(&field)?,
@@ -87,9 +88,6 @@ fn sort(files: &mut [PoolFile]) {
 fn known_key(key: &str) -> std::result::Result<&'static str, String> {
     let keys = [KEYS, SCALING_KEYS].concat();
     keys.iter().copied().find(|known| *known == key).ok_or_else(|| match key {
-        "user" => {
-            "this release of Muster does not have `user`; remove the key, and tasks run as the agent's user".into()
-        }
         "command" => "`command` is a key of a job; submit a job file with `muster run -f`".into(),
         _ => unknown_key(key, &keys),
     })
@@ -135,6 +133,12 @@ fn distinct(field: &Field, read: fn(&Field) -> Result<String>) -> Result<Vec<Str
         }
     }
     Ok(values)
+}
+
+fn user(field: &Field) -> Result<String> {
+    let name = field.text()?;
+    names::check("user", name).map_err(|error| field.error(error))?;
+    Ok(name.to_owned())
 }
 
 fn mirror(field: &Field) -> Result<String> {

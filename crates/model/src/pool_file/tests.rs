@@ -98,7 +98,7 @@ fn a_refusal_is_one_line_with_the_place_and_the_cause() {
         ("shapes: []\nprovider: {type: local}", "empty"),
         ("shapes: [{name: a}, {name: a}]\nprovider: {type: local}", "two shapes"),
         ("idle-timeout: 5m", "nearest valid key is `idle_timeout`"),
-        ("user: batch", "does not have `user`"),
+        ("user: batch:staff", "not a valid user name"),
         ("command: a", "a job"),
         ("name: again", "name"),
         ("labels: {a b: c}", "not a valid label"),

@@ -80,5 +80,6 @@ async fn check_names(cluster: &Cluster, filter: &EventFilter) -> Result<()> {
 }
 
 fn line(event: &Event) -> String {
-    text::clean(&format!("{}  {:<16}  {}", text::time(event.time), event.kind, event.message)) + "\n"
+    let author = event.author.as_deref().unwrap_or("-");
+    text::clean(&format!("{}  {:<16}  {author:<8}  {}", text::time(event.time), event.kind, event.message)) + "\n"
 }

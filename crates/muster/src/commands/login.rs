@@ -1,6 +1,6 @@
 //! `muster login`.
 
-use std::io::{self, Write};
+use std::io;
 
 use clap::Args;
 use muster_client::{
@@ -8,7 +8,6 @@ use muster_client::{
     target::{self, Target},
 };
 use muster_trust::Token;
-use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex};
 
 use crate::{
     cli::Access,
@@ -44,24 +43,8 @@ pub async fn execute(flags: Flags, access: &Access) -> Result {
 
 fn ask_for_token() -> Result<Token> {
     const ORIGIN: &str = "standard input";
-    const CTRL_C: u8 = 3;
-    let Ok(usual) = termios::tcgetattr(io::stdin()) else {
-        return Ok(target::read_token(ORIGIN, Ok(io::stdin()))?);
-    };
-    // Ctrl-C ends the line instead of the process, which would leave the terminal without echo.
-    let mut hidden = usual.clone();
-    hidden.local_modes.remove(LocalModes::ECHO | LocalModes::ISIG);
-    hidden.special_codes[SpecialCodeIndex::VEOL] = CTRL_C;
-    let mut typed = [0; 1024];
-    let read = (|| {
-        termios::tcsetattr(io::stdin(), OptionalActions::Now, &hidden)?;
-        io::stderr().write_all(b"Token (not shown): ")?;
-        io::Result::Ok(rustix::io::read(io::stdin(), &mut typed)?)
-    })();
-    let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &usual);
-    terminal::say("");
-    match read.map(|length| &typed[..length]) {
-        Ok([.., CTRL_C]) => Err(Failure::Said(Exit::Interrupted, "nothing was saved".to_owned())),
-        line => Ok(target::read_token(ORIGIN, line)?),
-    }
+    Ok(match terminal::prompt::hidden_line("Token (not shown): ")? {
+        Some(line) => target::read_token(ORIGIN, Ok(&line[..]))?,
+        None => target::read_token(ORIGIN, Ok(io::stdin()))?,
+    })
 }

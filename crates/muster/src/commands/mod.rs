@@ -1,5 +1,7 @@
 //! The client's commands. They know the cluster only through its HTTP API.
 
+pub mod backup;
+pub mod doctor;
 pub mod events;
 pub mod exec;
 pub mod fetch;
@@ -11,6 +13,7 @@ pub mod node;
 pub mod pool;
 mod results;
 mod run;
+pub mod secret;
 pub mod status;
 pub mod submit;
 pub mod token;
@@ -26,6 +29,7 @@ use crate::{
 pub async fn execute(command: ClientCommand, access: &Access) -> Result<std::process::ExitCode> {
     let exit = match command {
         ClientCommand::Exec(flags) => return exec::execute(flags, access).await,
+        ClientCommand::Doctor(flags) => return doctor::execute(flags, access).await,
         ClientCommand::Run(flags) => run::execute(flags, access).await,
         ClientCommand::Submit(flags) => submit::execute(flags, access).await,
         ClientCommand::Wait(flags) => wait::execute(flags, access).await,
@@ -38,6 +42,9 @@ pub async fn execute(command: ClientCommand, access: &Access) -> Result<std::pro
         ClientCommand::Node(command) => node::execute(command, access).await,
         ClientCommand::Pool(command) => pool::execute(command, access).await,
         ClientCommand::Token(command) => token::execute(command, access).await,
+        ClientCommand::Backup(flags) => backup::back_up(flags, access).await,
+        ClientCommand::Restore(flags) => backup::restore(flags).await,
+        ClientCommand::Secret(command) => secret::execute(command, access).await,
         ClientCommand::Ui(flags) => ui::execute(flags, access).await,
         ClientCommand::Login(flags) => login::execute(flags, access).await,
     };

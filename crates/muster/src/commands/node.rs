@@ -32,7 +32,13 @@ pub enum Command {
     Resume(One),
     /// Take a node out of the cluster; its tasks run elsewhere, uncharged
     #[command(after_help = "Example:\n  muster node remove worker-3")]
-    Remove(One),
+    Remove {
+        #[command(flatten)]
+        one: One,
+        /// Do not wait for its agent to stop the tasks and hand in their output; for a node that is not trusted
+        #[arg(long)]
+        now: bool,
+    },
 }
 
 #[derive(Args)]
@@ -55,7 +61,7 @@ pub async fn execute(command: Command, access: &Access) -> Result {
         Command::Logs(one) => logs(&cluster, one).await,
         Command::Drain(one) => change(&cluster, one, NodeAction::Drain).await,
         Command::Resume(one) => change(&cluster, one, NodeAction::Resume).await,
-        Command::Remove(one) => change(&cluster, one, NodeAction::Remove).await,
+        Command::Remove { one, now } => change(&cluster, one, NodeAction::Remove { now }).await,
     }
     .and(Ok(Exit::Success))
 }

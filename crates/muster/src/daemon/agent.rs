@@ -56,6 +56,8 @@ pub struct Flags {
     platform: Option<Platform>,
     #[arg(long, env = boot::METADATA_URL, hide = true)]
     metadata_url: Option<String>,
+    #[command(flatten)]
+    retention: super::agent_retention::AgentFlags,
 }
 
 pub fn main(flags: Flags, access: &Access) -> Result<ExitCode> {
@@ -81,6 +83,7 @@ pub fn main(flags: Flags, access: &Access) -> Result<ExitCode> {
         data_dir,
         servers: target.servers,
         token: target.token,
+        token_file: access.token_file.clone(),
         name: flags.name,
         pool: flags.pool,
         cpus: flags.cpus,
@@ -89,6 +92,7 @@ pub fn main(flags: Flags, access: &Access) -> Result<ExitCode> {
         labels: flags.label.into_iter().collect(),
         address: flags.address,
         watchers: [Watcher::Sigusr1].into_iter().chain(metadata).collect(),
+        retention: flags.retention.into(),
     };
     Ok(super::run(Role::Agent, async {
         // A task of its own, so that it still ships the log while the process leaves.

@@ -44,6 +44,9 @@ pub struct JobFlags {
     /// Set a variable; may be repeated
     #[arg(long, value_name = "NAME=VALUE", help_heading = "What to run")]
     env: Vec<String>,
+    /// Give this secret to the tasks, as a variable of its name; repeat it, or use commas
+    #[arg(long, alias = "secrets", value_name = "NAME", value_delimiter = ',', help_heading = "What to run")]
+    secret: Vec<String>,
     /// Run in a container of this image, such as python:3.12
     #[arg(long, help_heading = "What to run")]
     image: Option<String>,
@@ -197,6 +200,7 @@ impl JobFlags {
             ("command", &self.words),
             ("outputs", &self.output),
             ("volumes", &self.volume),
+            ("secrets", &self.secret),
             ("after", &self.after),
             ("ok_codes", &self.ok_codes),
         ];

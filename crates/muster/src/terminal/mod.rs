@@ -4,6 +4,7 @@ pub mod bar;
 pub mod explanation;
 pub mod gpus;
 mod json;
+pub mod prompt;
 mod reader;
 mod table;
 pub mod text;

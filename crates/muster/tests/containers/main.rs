@@ -22,6 +22,7 @@ mod metrics;
 mod mounts;
 mod registry;
 mod running;
+mod task_user;
 mod yard;
 
 const MUSTER: &str = env!("CARGO_BIN_EXE_muster");

@@ -5,6 +5,17 @@ use muster_testkit::{json, wait_for};
 use crate::yard::Yard;
 
 #[test]
+fn a_container_gets_its_secrets() {
+    require_docker!();
+    let (yard, image) = Yard::ready(1);
+    yard.muster_with_input(&["secret", "set", "KEY"], b"{{index}} a").success();
+
+    let printed = yard.muster(&["run", "--image", &image, "--secret", "KEY", "--command", "echo $KEY"]).success();
+
+    assert_eq!(printed.text(), "{{index}} a\n");
+}
+
+#[test]
 fn a_container_gets_the_command_and_the_variables_of_its_task_alone() {
     require_docker!();
     let yard = Yard::new(&[]);

@@ -95,12 +95,13 @@ pub async fn output(
 }
 
 pub async fn upload(parts: State, Path(id): Path<FileId>, headers: HeaderMap) -> Result<Response> {
-    node_name(&parts, credential(&headers)?).await?;
+    check_trusted(&parts, credential(&headers)?).await?;
     let problem = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound => Problem::not_found(format!("the server has no upload {id}")),
         _ => Problem::unreadable(&format!("the upload {id}"), &error),
     };
-    download(&parts.files.path(Kind::Upload, &id), "application/x-tar").await.map_err(problem)
+    let path = parts.files.fetch_in_turn(Kind::Upload, id.clone()).await.map_err(problem)?;
+    download(&path, "application/x-tar").await.map_err(problem)
 }
 
 pub async fn download(path: &std::path::Path, content_type: &str) -> io::Result<Response> {
@@ -117,6 +118,11 @@ pub fn credential(headers: &HeaderMap) -> Result<Digest> {
 pub async fn node_name(parts: &Parts, credential: Digest) -> Result<String> {
     let name = parts.core.query(move |core| core.node_with(credential).map(|(_, name)| name.to_owned())).await?;
     name.ok_or_else(unknown_node)
+}
+
+/// For what a node that is being removed may no longer do.
+pub async fn check_trusted(parts: &Parts, credential: Digest) -> Result<()> {
+    parts.core.query(move |core| core.is_trusted(credential)).await?.then_some(()).ok_or_else(unknown_node)
 }
 
 pub fn unknown_node() -> Problem {

@@ -63,10 +63,22 @@ pub async fn resume(caller: Admin, parts: State, Path(name): Path<String>) -> Re
     change(&caller, &parts, name, Request::ResumeNode).await
 }
 
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+pub struct RemoveQuery {
+    /// Does not wait for the agent to stop its tasks, and takes nothing more from it.
+    now: bool,
+}
+
 /// Takes a node out of the cluster
 #[utoipa::path(post, path = "/v1/nodes/{name}/remove", responses((status = 200, body = api::Node)))]
-pub async fn remove(caller: Admin, parts: State, Path(name): Path<String>) -> Result<Json<api::Node>> {
-    change(&caller, &parts, name, Request::RemoveNode).await
+pub async fn remove(
+    caller: Admin,
+    parts: State,
+    Path(name): Path<String>,
+    Query(query): Query<RemoveQuery>,
+) -> Result<Json<api::Node>> {
+    change(&caller, &parts, name, if query.now { Request::ExpelNode } else { Request::RemoveNode }).await
 }
 
 async fn change(by: &Admin, parts: &Parts, name: String, request: fn(String) -> Request) -> Result<Json<api::Node>> {
@@ -111,6 +123,6 @@ pub async fn events(_: Viewer, parts: State, Query(query): Query<EventsQuery>) -
 }
 
 pub fn present((id, event): (u64, Event)) -> api::Event {
-    let Event { time, kind, message, job, node, pool } = event;
-    api::Event { id, time: time.into(), kind, message, job, node, pool }
+    let Event { time, kind, message, job, node, pool, author } = event;
+    api::Event { id, time: time.into(), kind, message, job, node, pool, author }
 }

@@ -9,23 +9,22 @@ use axum::{
 };
 use muster_model::{JobId, Role, TaskIndex};
 use muster_protocol::exec::PROTOCOL;
-use muster_trust::Token;
 use serde::Deserialize;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use utoipa::IntoParams;
 
 use super::{
     Problem, Result, State,
-    access::{self, User},
+    access::User,
     agents, jobs,
     query::{Path, Query},
+    revocation::Pass,
     tasks,
 };
-use crate::exec;
+use crate::{exec, news::Topic};
 
 /// Less than a client waits.
 const DIAL_DEADLINE: Duration = Duration::from_secs(15);
-const TOKEN_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
@@ -59,35 +58,38 @@ pub async fn open(
         return Err(Problem::forbidden(format!("job {id} belongs to {owner}; only they or an admin may exec in it")));
     }
     check_protocol(&request)?;
-    let token: Token = access::bearer(request.headers())?.parse().map_err(Problem::unauthenticated)?;
+    let pass = Pass::of(request.headers(), &parts).ok_or_else(|| Problem::unauthenticated("the token was revoked"))?;
 
     let (ticket, agent) = parts.execs.admit(&caller.name).map_err(Problem::conflict)?;
     parts.core.request(&caller.name, muster_core::Request::Exec { job: id, task, key: ticket.key.clone() }).await??;
-    let Ok(Ok(agent)) = timeout(DIAL_DEADLINE, agent).await else {
+    let Ok(Ok((agent, node))) = timeout(DIAL_DEADLINE, agent).await else {
         return Err(Problem::unavailable(format!("the task's node has not answered in {DIAL_DEADLINE:?}; try again")));
     };
 
     let (client, server) = (hyper::upgrade::on(&mut request), parts.0.clone());
     parts.vitals.spawn_minor(async move {
         let _held = (ticket, caller);
-        let revoked = async {
-            while server.tokens.find(&token).is_some() {
-                sleep(TOKEN_CHECK_INTERVAL).await;
+        let removed = async {
+            let mut news = server.news.subscribe(Topic::Access);
+            while agents::check_trusted(&server, node).await.is_ok() {
+                news.changed().await;
             }
         };
         // Each end sees for itself that the session is over.
         tokio::select! {
             _ = exec::join(client, agent) => {}
-            () = revoked => {}
+            () = pass.revoked(&server) => {}
+            () = removed => {}
         }
     });
     Ok(switch())
 }
 
 pub async fn answer(parts: State, Path(key): Path<String>, mut request: Request) -> Result<Response> {
-    agents::node_name(&parts, agents::credential(request.headers())?).await?;
+    let node = agents::credential(request.headers())?;
+    agents::check_trusted(&parts, node).await?;
     check_protocol(&request)?;
-    if !parts.execs.hand_over(&key, hyper::upgrade::on(&mut request)) {
+    if !parts.execs.hand_over(&key, (hyper::upgrade::on(&mut request), node)) {
         return Err(Problem::not_found("no client waits for this session").with(StatusCode::GONE));
     }
     Ok(switch())

@@ -89,7 +89,8 @@ pub async fn hold(caller: User, parts: State, Path(id): Path<JobId>) -> Result<J
 /// Lets a held job go on
 #[utoipa::path(post, path = "/v1/jobs/{job}/resume", responses((status = 200, body = api::Job)))]
 pub async fn resume(caller: User, parts: State, Path(id): Path<JobId>) -> Result<Json<api::Job>> {
-    change(&caller, &parts, id, Request::Resume(id)).await?;
+    check_can_go_on(&caller, &parts, id).await?;
+    parts.core.request(&caller.name, Request::Resume(id)).await??;
     afterwards(&parts, id).await
 }
 
@@ -115,7 +116,7 @@ pub async fn retry(
     Path(id): Path<JobId>,
     Query(query): Query<RetryQuery>,
 ) -> Result<Json<api::Job>> {
-    caller.may_change(&parts.records.read(move |view| summary(view, id)).await?)?;
+    check_can_go_on(&caller, &parts, id).await?;
     for _ in 0..RETRY_READS {
         let mut job =
             parts.records.read(move |view| view.job_to_retry(id)).await?.ok_or_else(|| Problem::no_job(id))?;
@@ -137,6 +138,13 @@ async fn change(caller: &Caller, parts: &Parts, id: JobId, request: Request) -> 
     caller.may_change(&parts.records.read(move |view| summary(view, id)).await?)?;
     parts.core.request(&caller.name, request).await??;
     Ok(())
+}
+
+async fn check_can_go_on(caller: &Caller, parts: &Parts, id: JobId) -> Result<()> {
+    let (job, spec) = read(parts, id).await?;
+    caller.may_change(&job)?;
+    let secrets = parts.secrets.values(&spec.run.secrets);
+    secrets.map(drop).map_err(|error| Problem::conflict(format!("job {id} cannot go on: {error}")))
 }
 
 async fn afterwards(parts: &Parts, id: JobId) -> Result<Json<api::Job>> {

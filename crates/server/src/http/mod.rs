@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod backup;
 mod body;
 mod bounds;
 mod checkpoints;
@@ -17,6 +18,8 @@ mod pools;
 mod problem;
 mod query;
 mod results;
+mod revocation;
+mod secrets;
 mod submit;
 mod tasks;
 mod tokens;
@@ -59,6 +62,8 @@ fn api() -> Router<Arc<Parts>> {
         cluster: whoami, status, events, nodes, node, node_log, drain, resume, remove;
         pools: list, apply, show, delete;
         tokens: list, create, revoke;
+        secrets: list, set, delete;
+        backup: backup;
         monitoring: metrics;
         sessions: ticket, begin, end;
         summaries: history, map, timeline;
@@ -85,7 +90,7 @@ pub fn routes(parts: Arc<Parts>) -> Router {
         .route("/agent/v1/machines/{name}/failure", post(machines::failure))
         .merge(web::pages::routes())
         .route_layer(middleware::from_fn(openapi::refuse_undescribed))
-        .merge(api())
+        .merge(api().route_layer(middleware::from_fn_with_state(parts.clone(), revocation::watch)))
         .fallback(async |uri: Uri| {
             Problem::not_found(format!("there is no route {:?} in Muster {}", uri.path(), crate::VERSION))
         })

@@ -42,6 +42,10 @@ pub async fn submit(caller: User, parts: State, request: HttpRequest) -> Result<
     let bytes = body::whole(request, "the job file", limits::JOB_FILE).await?;
     let files = parts.files.clone();
     let (mut spec, claims) = blocking(move || read(&bytes, &files)).await?;
+    if let Err(error) = parts.secrets.values(&spec.run.secrets) {
+        blocking(move || drop(claims)).await;
+        return Err(Problem::invalid(format!("secrets: {error}")));
+    }
     Arc::make_mut(&mut spec).share = Some(caller.share).filter(|share| *share != 1);
 
     let submit = Request::Submit { spec: spec.clone(), request_key };
@@ -86,7 +90,7 @@ pub async fn with_claims(
 /// Blocks.
 pub fn claim_upload(files: &Arc<Files>, id: &FileId) -> Result<Claim> {
     let claim = files.claim(Kind::Upload, id);
-    files.path(Kind::Upload, id).metadata().map_err(|error| missing("upload", id, &error))?;
+    files.fetch(Kind::Upload, id).map_err(|error| missing("upload", id, &error))?;
     Ok(claim)
 }
 

@@ -37,7 +37,10 @@ pub async fn create(caller: Admin, parts: State, request: Request) -> Result<(St
 /// Revokes a token at once, unless it is the last of an admin
 #[utoipa::path(delete, path = "/v1/tokens/{name}", responses((status = 204)))]
 pub async fn revoke(caller: Admin, parts: State, Path(name): Path<String>) -> Result<StatusCode> {
-    blocking(move || parts.tokens.revoke(name, &caller.name).inspect(|()| parts.news.publish([Topic::Events]))).await?;
+    blocking(move || {
+        parts.tokens.revoke(name, &caller.name).inspect(|()| parts.news.publish([Topic::Access, Topic::Events]))
+    })
+    .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

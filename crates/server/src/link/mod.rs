@@ -1,6 +1,7 @@
 //! One agent's link, from the upgrade until it breaks or the core closes it.
 
 mod gang_secrets;
+mod job_secrets;
 mod params;
 mod writer;
 
@@ -79,7 +80,8 @@ pub async fn run(upgrade: OnUpgrade, peer: Peer, parts: Arc<Parts>) {
         }
     };
 
-    let (outbox, writer, closing) = writer::new(output, parts.files.clone(), parts.gang_secrets);
+    let job_secrets = job_secrets::JobSecrets::new(parts.secrets.clone(), &hello.offer);
+    let (outbox, writer, closing) = writer::new(output, parts.files.clone(), parts.gang_secrets, job_secrets);
     let (link, name) = (peer.link, hello.name.clone());
     let invitation = match peer.invited {
         true => Invitation::Open,

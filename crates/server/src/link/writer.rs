@@ -11,6 +11,7 @@ use tokio::{
 
 use super::{
     GangSecrets,
+    job_secrets::JobSecrets,
     params::{Lookup, Tables},
 };
 use crate::files::Files;
@@ -53,13 +54,26 @@ pub struct Writer<W> {
     backlog: VecDeque<Outgoing>,
     tables: Tables,
     secrets: GangSecrets,
+    job_secrets: JobSecrets,
 }
 
 /// The last of the three resolves when the outbox is dropped.
-pub fn new<W>(output: W, files: Arc<Files>, secrets: GangSecrets) -> (Outbox, Writer<W>, oneshot::Receiver<()>) {
+pub fn new<W>(
+    output: W,
+    files: Arc<Files>,
+    secrets: GangSecrets,
+    job_secrets: JobSecrets,
+) -> (Outbox, Writer<W>, oneshot::Receiver<()>) {
     let ((sender, queue), (_closing, closing)) = (mpsc::channel(QUEUE), oneshot::channel());
-    let writer =
-        Writer { output, buffer: Vec::new(), queue, backlog: VecDeque::new(), tables: Tables::new(files), secrets };
+    let writer = Writer {
+        output,
+        buffer: Vec::new(),
+        queue,
+        backlog: VecDeque::new(),
+        tables: Tables::new(files),
+        secrets,
+        job_secrets,
+    };
     (Outbox { burst: Vec::new(), queue: sender, _closing }, writer, closing)
 }
 
@@ -67,10 +81,17 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
     pub async fn run(mut self) -> io::Result<()> {
         while let Some(Outgoing { mut message, table }) = self.next().await? {
             match &mut message {
-                ToAgent::Job(job, _) => self.tables.begin(*job, table),
-                ToAgent::JobOver(job) => self.tables.end(*job),
+                ToAgent::Job(job, run) => {
+                    self.tables.begin(*job, table);
+                    self.job_secrets.begin(*job, run);
+                }
+                ToAgent::JobOver(job) => {
+                    self.tables.end(*job);
+                    self.job_secrets.end(*job);
+                }
                 ToAgent::Assign(order) => {
                     self.secrets.fill_in(order);
+                    self.job_secrets.fill_in(order);
                     if order.params.as_ref().is_ok_and(Vec::is_empty) {
                         order.params = self.params(order.task).await?;
                     }
@@ -111,7 +132,7 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
             }
             self.flush().await?;
             tokio::select! {
-                rows = &mut reading => return Ok(self.tables.remember(task, rows.map_err(io::Error::from).flatten())),
+                rows = &mut reading => return Ok(self.tables.remember(task, rows)),
                 Some(burst) = self.queue.recv(), if self.backlog.len() < QUEUE => self.backlog.extend(burst),
             }
         }

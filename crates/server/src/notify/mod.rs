@@ -136,7 +136,8 @@ impl Courier {
         };
         let message = format!("gave up telling {}: {cause}", whom(notification));
         self.parts.vitals.meters.count_notification("given_up");
-        let event = Event { time: clock::wall(), kind: "notify_failed".into(), message, job, node: None, pool };
+        let event =
+            Event { time: clock::wall(), kind: "notify_failed".into(), message, job, node: None, pool, author: None };
         self.end(*number, Some(event)).await;
     }
 

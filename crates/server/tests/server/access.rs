@@ -2,64 +2,6 @@ use serde_json::json;
 
 use crate::cluster::*;
 
-/// Each route with the lowest role that may use it.
-const ROUTES: &[(&str, &str)] = &[
-    ("join", "GET /v1/whoami"),
-    ("viewer", "GET /v1/status"),
-    ("viewer", "GET /v1/jobs"),
-    ("viewer", "GET /v1/jobs/9"),
-    ("viewer", "GET /v1/jobs/9/progress"),
-    ("viewer", "GET /v1/jobs/9/tasks"),
-    ("viewer", "GET /v1/jobs/9/tasks/0"),
-    ("viewer", "GET /v1/jobs/9/tasks/0/logs/stdout"),
-    ("viewer", "GET /v1/jobs/9/tasks/0/outputs"),
-    ("viewer", "GET /v1/nodes"),
-    ("viewer", "GET /v1/nodes/n"),
-    ("viewer", "GET /v1/nodes/n/logs"),
-    ("viewer", "GET /v1/events"),
-    ("viewer", "GET /v1/pools"),
-    ("viewer", "GET /v1/pools/p"),
-    ("viewer", "GET /v1/why"),
-    ("viewer", "GET /v1/jobs/9/why"),
-    ("viewer", "GET /v1/jobs/9/tasks/0/why"),
-    ("viewer", "GET /v1/nodes/n/why"),
-    ("viewer", "GET /v1/pools/p/why"),
-    ("user", "POST /v1/jobs"),
-    ("user", "POST /v1/jobs/9/cancel"),
-    ("user", "POST /v1/jobs/9/hold"),
-    ("user", "POST /v1/jobs/9/resume"),
-    ("user", "POST /v1/jobs/9/retry"),
-    ("user", "DELETE /v1/jobs/9"),
-    ("user", "POST /v1/tables"),
-    ("user", "POST /v1/uploads"),
-    ("admin", "POST /v1/nodes/n/drain"),
-    ("admin", "POST /v1/nodes/n/resume"),
-    ("admin", "POST /v1/nodes/n/remove"),
-    ("admin", "POST /v1/pools"),
-    ("admin", "DELETE /v1/pools/p"),
-    ("admin", "GET /v1/tokens"),
-    ("admin", "POST /v1/tokens"),
-    ("admin", "DELETE /v1/tokens/t"),
-];
-
-#[tokio::test]
-async fn each_route_takes_its_role_and_those_above() {
-    let cluster = Cluster::start().await;
-    let roles = ["join", "viewer", "user", "admin"];
-    for (rank, role) in roles.iter().enumerate() {
-        let token = cluster.token(&format!("a-{role}"), role).await;
-        for (lowest, route) in ROUTES {
-            let (status, body) = answer(cluster.request_as(&token, route)).await;
-            let expected: &[u16] = if roles[..=rank].contains(lowest) { &[200, 400, 404] } else { &[403] };
-            assert!(expected.contains(&status) && !body.to_string().contains("no route"), "{role}, {route}: {body}");
-        }
-    }
-    for (_, route) in ROUTES {
-        is_refused(cluster.request_as("guess", route), 401, "not a Muster token").await;
-    }
-    assert_eq!(succeeds(cluster.request_as("", "GET /healthz")).await, "ok");
-}
-
 #[tokio::test]
 async fn a_user_changes_only_their_own_jobs() {
     let cluster = Cluster::start().await;
@@ -67,7 +9,8 @@ async fn a_user_changes_only_their_own_jobs() {
     let job = succeeds(cluster.request_as(&ada, "POST /v1/jobs").json(&json!({"command": "true"}))).await;
     assert_eq!(job["owner"], "ada");
 
-    for route in ["POST /v1/jobs/1/cancel", "POST /v1/jobs/1/hold", "POST /v1/jobs/1/retry", "DELETE /v1/jobs/1"] {
+    let actions = ["cancel", "hold", "resume", "retry", "exec"].map(|action| format!("POST /v1/jobs/1/{action}"));
+    for route in actions.iter().map(String::as_str).chain(["DELETE /v1/jobs/1"]) {
         is_refused(cluster.request_as(&bob, route), 403, "belongs to ada").await;
     }
     assert_eq!(succeeds(cluster.request_as(&ada, "POST /v1/jobs/1/hold")).await["state"], "held");

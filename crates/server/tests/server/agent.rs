@@ -48,7 +48,9 @@ impl Agent {
         let mut agent = Self::dial(cluster, &format!("secret-of-{name}"), &cluster.join_token()).await;
         assert!(matches!(agent.greet(hello(name)).await, Some(ToAgent::Welcome(_))));
         let Some(ToAgent::Setup(setup)) = agent.receive().await else { panic!("the node got no setup") };
-        agent.send(ToServer::Health(Health { revision: Some(setup.revision()), fitness: Fitness::Fit })).await;
+        agent
+            .send(ToServer::Health(Health { revision: Some(setup.revision()), fitness: Fitness::Fit, user: None }))
+            .await;
         let route = format!("GET /v1/nodes/{name}");
         eventually(async || (cluster.ok(&route).await["state"] != "preparing").then_some(())).await;
         agent

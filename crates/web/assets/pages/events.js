@@ -30,7 +30,7 @@ export default function events() {
         ),
         h(
           "section.card",
-          eventList(events.filter(({ kind, message }) => matches(kind, message))),
+          eventList(events.filter(({ kind, message, author }) => matches(kind, message, author ?? ""))),
           events.length === NEWEST &&
             quiet(`These are the newest ${count(NEWEST)}. For more, run `, h("code", "muster events")),
         ),

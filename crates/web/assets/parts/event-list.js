@@ -30,6 +30,7 @@ export function eventText(event) {
 
 export function eventList(events) {
   if (events.length === 0) return quiet("No events.");
-  const row = (event) => h("li", { key: event.id }, time(event.time, true), eventMark(event), eventText(event));
+  const signed = (event) => h("span", eventText(event), event.author && h("span.quiet.author", ` · ${event.author}`));
+  const row = (event) => h("li", { key: event.id }, time(event.time, true), eventMark(event), signed(event));
   return h("ol.events", events.toReversed().map(row));
 }

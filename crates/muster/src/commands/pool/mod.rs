@@ -122,6 +122,7 @@ fn entries(file: &Value) -> Vec<(&'static str, Option<Cell>)> {
     let scaling = SCALING_KEYS.iter().filter_map(|key| Some((*key, job::plain(file.get(key)?))));
     let fields = scaling
         .chain(items("shapes").map(|shape| ("shape", job::plain(shape))))
+        .chain(file.get("user").map(|user| ("user", plain(user))))
         .chain(labels)
         .chain(files)
         .chain(items("prepare").map(|entry| ("step", step(entry))))

@@ -32,7 +32,7 @@ fn of_job(key: &str) -> &'static [&'static str] {
         "nodes" | "cpus" | "gpus" | "priority" | "max_parallel" | "retries" => NUMBER,
         "memory" | "timeout" | "grace" | "lost_after" => NUMBER,
         "preemptible" | "brake" => SWITCH,
-        "command" | "array" | "outputs" | "ok_codes" | "after" => LIST,
+        "command" | "array" | "outputs" | "ok_codes" | "after" | "secrets" => LIST,
         "env" | "base_env" | "labels" | "inputs" | "each" => MAP,
         "upload" | "grid" | "random" | "early_stopping" => &["object"],
         _ => ANY,
@@ -41,7 +41,7 @@ fn of_job(key: &str) -> &'static [&'static str] {
 
 fn of_pool(key: &str) -> &'static [&'static str] {
     match key {
-        "name" => TEXT,
+        "name" | "user" => TEXT,
         "min" | "max" | "price" | "idle_timeout" | "join_timeout" => NUMBER,
         "images" | "mirrors" => LIST,
         "labels" => MAP,

@@ -118,8 +118,10 @@ mod tests {
         let mut reader = Reader::default();
         for (id, (kind, node)) in night.into_iter().enumerate().rev() {
             let (kind, node) = (kind.to_owned(), Some(node.to_owned()));
-            reader
-                .see(id as u64, Event { time: WallTime(0), kind, message: String::new(), job: None, node, pool: None });
+            reader.see(
+                id as u64,
+                Event { time: WallTime(0), kind, message: String::new(), job: None, node, pool: None, author: None },
+            );
         }
 
         let [Trouble { struck: 2, over: 1, cases, .. }] = &reader.finish(0).troubles[..] else { panic!() };

@@ -19,6 +19,7 @@ use crate::{
         access::{self, Viewer},
         openapi::Access,
     },
+    news::Topic,
     records::blocking,
     sessions::{SESSION_PREFIX, TICKET_PREFIX},
 };
@@ -37,6 +38,8 @@ pub fn holder(request: &request::Parts, parts: &Parts) -> Result<Option<TokenRec
     let record = record.ok_or_else(|| Problem::unauthenticated("this session has ended, or its token was revoked"))?;
     let path: Vec<_> = request.uri.path().split('/').collect();
     let is_allowed = match request.method {
+        // It holds the authority's key.
+        _ if path == ["", "v1", "backup"] => false,
         Method::GET | Method::HEAD => !request.headers.contains_key(header::UPGRADE),
         Method::POST => matches!(path[..], ["", "v1", "jobs" | "nodes", _, action] if ACTIONS.contains(&action)),
         _ => path == ["", "v1", "sessions", "current"],
@@ -89,7 +92,7 @@ pub async fn end(_: Viewer, parts: State, headers: HeaderMap) -> Result<StatusCo
     if !secret.starts_with(SESSION_PREFIX) {
         return Err(Problem::conflict("the bearer is a token, and not a session"));
     }
-    blocking(move || parts.sessions.end(&secret)).await?;
+    blocking(move || parts.sessions.end(&secret).inspect(|()| parts.news.publish([Topic::Access]))).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
