@@ -75,7 +75,7 @@ impl TryFrom<String> for FileId {
         if text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')) {
             Ok(Self(text))
         } else {
-            Err(format!("{text:?} is not the id of a stored file (64 hexadecimal digits)"))
+            Err(format!("{} is not the id of a stored file (64 hexadecimal digits)", crate::wording::quoted(&text)))
         }
     }
 }

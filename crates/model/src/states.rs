@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, thiserror::Error)]
-#[error("{given:?} is not one of {}", known.join(", "))]
+#[error("{} is not one of {}", crate::wording::quoted(given), known.join(", "))]
 pub struct UnknownWord {
     given: String,
     known: &'static [&'static str],

@@ -13,6 +13,8 @@ pub const LINK_PATH: &str = "/agent/v1/link";
 pub const LINK_PROTOCOL: &str = "muster-link/1";
 pub const JOIN_TOKEN_HEADER: &str = "muster-join-token";
 pub const MAX_FRAME_BYTES: usize = 16 << 20;
+/// Far deeper than any message. The library's own limit lets a field that is skipped overflow the stack.
+const DEEPEST: usize = 32;
 
 /// `POST` whole lines of the agent's own log.
 pub const AGENT_LOG_PATH: &str = "/agent/v1/log";
@@ -46,5 +48,7 @@ pub fn encode<T: Serialize>(message: &T, buffer: &mut Vec<u8>) {
 
 /// Reads the body of one frame. The receiver logs and skips a message that it cannot read: it is from a newer release.
 pub fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, rmp_serde::decode::Error> {
-    rmp_serde::from_slice(body)
+    let mut reader = rmp_serde::Deserializer::from_read_ref(body);
+    reader.set_max_depth(DEEPEST);
+    T::deserialize(&mut reader)
 }

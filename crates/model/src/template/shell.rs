@@ -13,6 +13,9 @@ const DEEPEST: usize = 100;
 const BACKTICK_DEPTH: usize = 20;
 /// No line of an escaped body can equal this, as every `$` there has a backslash before it or a brace after it.
 const UNQUOTED_DELIMITER: &str = "_END_$_";
+/// The keywords after which a shell still takes `case` and `esac` for keywords.
+const BEFORE_A_KEYWORD: &[&str] =
+    &["if", "then", "elif", "else", "fi", "while", "until", "do", "done", "esac", "{", "}", "!"];
 
 /// A place where a value is not simply text.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +48,15 @@ enum Context {
     /// The word of a `${x:-word}` that is itself quoted: `"` quotes, and `'` does not.
     QuotedWord,
     Arithmetic,
+}
+
+/// In a pattern a `)` closes nothing, and `case` is a word like any other.
+enum InCase {
+    BeforeSubject,
+    BeforeIn,
+    BeforePattern,
+    Pattern,
+    Commands,
 }
 
 struct HereDocument {
@@ -122,10 +134,11 @@ impl<'a> Scanner<'a> {
     /// To the end of the text, or through the `)` of a `$(`.
     fn commands(&mut self, substitution: bool) {
         let mut waiting = Vec::new();
-        // For each open `case`, how many parentheses were open before it: there, a `)` only ends a pattern.
-        let mut cases = Vec::new();
+        // For each open `case`, where in it we are, and how many parentheses were open before it.
+        let mut cases = Vec::<(InCase, usize)>::new();
         let (mut parentheses, mut starts_command) = (0usize, true);
         while let Some(next) = self.rest.chars().next() {
+            let case = cases.last_mut().filter(|(_, open)| *open == parentheses).map(|(place, _)| place);
             if next == '#' {
                 self.copy(self.length_until(|c| c == '\n'));
             } else if self.copy_if("\\\n") || self.copy_if("<<<") {
@@ -134,23 +147,28 @@ impl<'a> Scanner<'a> {
             } else if ends_word(next) {
                 self.copy_char();
                 starts_command |= !matches!(next, ' ' | '\t' | '<' | '>');
-                match next {
-                    '\n' => mem::take(&mut waiting).into_iter().for_each(|document| self.here_body(&document)),
-                    '(' => parentheses += 1,
-                    ')' if cases.last() == Some(&parentheses) => {}
-                    ')' if parentheses == 0 && substitution => return,
-                    ')' => parentheses = parentheses.saturating_sub(1),
+                match (next, case) {
+                    ('\n', _) => mem::take(&mut waiting).into_iter().for_each(|document| self.here_body(&document)),
+                    (';', Some(place)) if self.rest.starts_with([';', '&']) => *place = InCase::BeforePattern,
+                    ('(', Some(place @ InCase::BeforePattern)) => *place = InCase::Pattern,
+                    (')', Some(place)) => *place = InCase::Commands,
+                    ('(', _) => parentheses += 1,
+                    (')', None) if parentheses == 0 && substitution => return,
+                    (')', None) => parentheses = parentheses.saturating_sub(1),
                     _ => {}
                 }
             } else {
                 let word = self.word();
-                match word {
-                    "case" if starts_command => cases.push(parentheses),
-                    "esac" if starts_command => drop(cases.pop()),
+                match (word, case) {
+                    (_, Some(place @ InCase::BeforeSubject)) => *place = InCase::BeforeIn,
+                    (_, Some(place @ InCase::BeforeIn)) => *place = InCase::BeforePattern,
+                    ("esac", Some(InCase::BeforePattern)) => (_, starts_command) = (cases.pop(), true),
+                    (_, Some(place @ (InCase::BeforePattern | InCase::Pattern))) => *place = InCase::Pattern,
+                    ("case", _) if starts_command => cases.push((InCase::BeforeSubject, parentheses)),
+                    ("esac", _) if starts_command => drop(cases.pop()),
                     _ => {}
                 }
-                starts_command &=
-                    matches!(word, "if" | "then" | "elif" | "else" | "while" | "until" | "do" | "{" | "!");
+                starts_command &= BEFORE_A_KEYWORD.contains(&word);
             }
         }
     }
@@ -259,7 +277,7 @@ impl<'a> Scanner<'a> {
     /// After the opening backtick. The shell strips one level of backslashes from the command before it parses it.
     fn backticks(&mut self, outer: Context) {
         let in_quotes = matches!(outer, Context::DoubleQuotes | Context::QuotedWord);
-        let special: &[char] = if in_quotes { &['\\', '`', '$', '"'] } else { &['\\', '`', '$'] };
+        let mut special: &[char] = if in_quotes { &['\\', '`', '$', '"'] } else { &['\\', '`', '$'] };
         let (mut command, mut chars) = (String::new(), self.rest.char_indices().peekable());
         let length = loop {
             match chars.next() {
@@ -270,7 +288,10 @@ impl<'a> Scanner<'a> {
             }
         };
         if self.has_placeholder(&command) {
-            self.take(length);
+            // Shells differ on where `\"` is a quote in here, and agree on `"`. So only a script that has one gets more.
+            if self.take(length).split("\\\\").all(|stretch| !stretch.contains("\\\"")) {
+                special = &special[..3];
+            }
             let rewritten = self.apart(&command, BACKTICK_DEPTH, |inner| inner.commands(false));
             self.out.push_str(&escaped(&rewritten, special));
         } else {

@@ -185,4 +185,30 @@ mod tests {
         });
         assert!(errors.count() > whole.len() / 2);
     }
+
+    /// Row by row.
+    fn read_all(path: &Path, mut each: impl FnMut(Params)) -> io::Result<()> {
+        let table = Table::open(path)?;
+        (0..table.rows).map(TaskIndex).try_for_each(|index| table.rows_from(index)?.params(index).map(&mut each))
+    }
+
+    #[test]
+    fn fuzzed_tables_read_back_and_damaged_ones_take_bounded_memory() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        muster_fuzz::cases(500, |case| {
+            let width = case.usize(1..4);
+            let mut values = || (0..width).map(|_| case.text(&["a", "é", "\0", "\x01"], 9)).collect::<Vec<_>>();
+            let (columns, rows) = (values(), [(); 5].map(|()| values()));
+            let (mut bytes, mut found) = (Vec::new(), Vec::new());
+            write(&mut bytes, tempfile::tempfile().unwrap(), &columns, rows.clone().into_iter().map(Ok)).unwrap();
+            std::fs::write(&file, &bytes).unwrap();
+            read_all(file.path(), |params| found.push(params)).unwrap();
+            assert_eq!(found, rows.map(|row| columns.iter().cloned().zip(row).collect::<Params>()));
+
+            let damaged = case.mutated(&bytes, &[]);
+            std::fs::write(&file, &damaged).unwrap();
+            let read = case.parse(&damaged, (64 << 10, 64), || read_all(file.path(), drop));
+            assert!(read.is_err() || damaged.starts_with(HEADER));
+        });
+    }
 }
