@@ -44,7 +44,7 @@ pub async fn execute(flags: Flags, access: &Access) -> Result {
         terminal::print_line(address)?;
     }
     if !ticket.plain_http {
-        terminal::note("a browser warns of the certificate until it trusts ca.pem, from the server's data folder");
+        terminal::note("if a browser warns of the certificate, have it trust ca.pem, from the server's data folder");
     }
     Ok(Exit::Success)
 }

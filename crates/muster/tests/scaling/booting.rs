@@ -1,6 +1,6 @@
 //! What a machine is launched with: its variables, its token and its script.
 
-use std::{env, fs, os::unix::fs::symlink, process::Command};
+use std::{env, fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
 use muster_testkit::{Cluster, Launch, Signal, has_program, is_root, json, process, require, wait_for, wait_for_some};
 
@@ -25,6 +25,17 @@ fn user_data(cloud: &Cloud, launch: &Call) -> Command {
     let mut command = cloud.program_on(&launch.id(), "/bin/sh");
     command.arg(script(cloud, launch));
     command
+}
+
+/// A folder with what the script needs, and this one program to download with.
+fn tools_with(cloud: &Cloud, downloader: &str) -> PathBuf {
+    let (tools, path) = (cloud.work().join(format!("tools-{downloader}")), env::var_os("PATH").unwrap());
+    fs::create_dir(&tools).unwrap();
+    for tool in [downloader, "sha256sum", "chmod", "mkdir", "mv", "rm", "sleep", "head", "tr", "uname"] {
+        let found = env::split_paths(&path).map(|folder| folder.join(tool)).find(|path| path.exists());
+        symlink(found.unwrap(), tools.join(tool)).unwrap();
+    }
+    tools
 }
 
 #[test]
@@ -64,12 +75,7 @@ fn user_data_needs_no_root_no_home_and_no_curl() {
     require!(has_program("wget"), "it needs `wget`");
     let cloud = Cloud::start();
     let launch = bare_machine(&cloud, json!({"min": 1}));
-    let (tools, path) = (cloud.work().join("tools"), env::var_os("PATH").unwrap());
-    fs::create_dir(&tools).unwrap();
-    for tool in ["wget", "sha256sum", "chmod", "mkdir", "mv", "rm", "sleep", "head", "tr", "uname"] {
-        let found = env::split_paths(&path).map(|folder| folder.join(tool)).find(|path| path.exists());
-        symlink(found.unwrap(), tools.join(tool)).unwrap();
-    }
+    let tools = tools_with(&cloud, "wget");
     let mut command = cloud.program_on(&launch.id(), "env");
     if is_root() {
         command.args(["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "env"]);
@@ -80,6 +86,30 @@ fn user_data_needs_no_root_no_home_and_no_curl() {
 
     let user = cloud.muster(&["run", "--", "/usr/bin/id", "-u"]).success().text();
     assert_ne!(user.trim(), "0");
+}
+
+#[test]
+fn user_data_gets_past_the_users_certificate_and_a_wrong_clock() {
+    let programs = ["curl", "wget", "openssl", "faketime"];
+    require!(programs.into_iter().all(has_program), "it needs {programs:?}");
+    let scratch = Cluster::new(MUSTER);
+    let pair = "req -x509 -nodes -subj /CN=site -newkey ec -pkeyopt ec_paramgen_curve:P-256 -out site -keyout key";
+    scratch.spawn(scratch.program("openssl").args(pair.split(' '))).finish().success();
+    let [site, key] = ["site", "key"].map(|name| scratch.work().join(name).to_string_lossy().into_owned());
+
+    for (flags, clock) in [(&["--tls-cert", &site, "--tls-key", &key][..], "+0d"), (&[], "-400d")] {
+        let cloud = Cloud::with_server(Launch::flags(flags));
+        cloud.write("cloud/own", "#!/bin/sh\necho muster has arrived\n");
+        let launch = bare_machine(&cloud, json!({"min": 1, "agent": "own"}));
+        for downloader in ["curl", "wget"] {
+            let mut command = cloud.program_on(&launch.id(), "faketime");
+            command.args(["-f", clock, "env", &format!("PATH={}", tools_with(&cloud, downloader).display())]);
+            command.args(["/bin/sh", &script(&cloud, &launch)]).env("MUSTER_DATA_DIR", downloader);
+            // As clouds often set them. Nothing listens at this proxy.
+            command.env("no_proxy", ".internal").env("https_proxy", format!("http://{}:1", cloud.address().ip()));
+            assert!(cloud.spawn(&mut command).finish().success().errors().contains("muster has arrived"));
+        }
+    }
 }
 
 #[test]

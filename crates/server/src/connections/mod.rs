@@ -3,6 +3,8 @@
 mod pace;
 mod quotas;
 mod socket;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{BTreeMap, HashMap},

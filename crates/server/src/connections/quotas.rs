@@ -29,7 +29,7 @@ impl Quotas {
         quotas
     }
 
-    fn within(wanted: usize, files: usize) -> Self {
+    pub(super) fn within(wanted: usize, files: usize) -> Self {
         let all = wanted.min(files - MOST_FOR_FILES.min(files / 4));
         let part = |parts: usize| (all / parts).max(1);
         Self {
@@ -41,16 +41,5 @@ impl Quotas {
             of_one_holder: part(16).min(4096),
             strangers: part(8).min(4096),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn twenty_thousand_files_keep_room_for_ten_thousand_links_whatever_else_is_open() {
-        let quotas = Quotas::within(MOST_BY_DEFAULT, 20_000);
-        assert!(quotas.links.min(quotas.authenticated - quotas.of_nodes - quotas.of_tokens) >= 10_000, "{quotas:?}");
     }
 }

@@ -1,10 +1,16 @@
+use std::{io, sync::Arc};
+
+use futures_util::{StreamExt, stream};
 use muster_model::{
     AssignmentId,
     Stream::{Outputs, Stderr, Stdout},
     exit::{Output, StreamSizes},
 };
 use muster_protocol::{api, link::ToServer};
+use reqwest::Body;
 use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     agent::{Agent, inline},
@@ -27,6 +33,33 @@ async fn log(cluster: &Cluster, offset: usize) -> (Vec<u8>, bool) {
     assert_eq!(response.headers()[api::ATTEMPT_HEADER], "1");
     let complete = response.headers()[api::COMPLETE_HEADER] == "true";
     (response.bytes().await.unwrap().into(), complete)
+}
+
+#[tokio::test]
+async fn chunks_that_stall_hold_up_no_other_and_still_arrive_whole() {
+    let (cluster, agent, id) = running_task().await;
+    let (go, waiting) = (CancellationToken::new(), Arc::new(Semaphore::new(0)));
+    // With no length given, each takes room for the largest chunk, and 16 take all there is.
+    let stalled = [(); 24].map(|()| {
+        let (go, waiting) = (go.clone(), waiting.clone());
+        let rest = async move {
+            waiting.add_permits(1);
+            go.cancelled().await;
+            "ed"
+        };
+        let body = Body::wrap_stream(stream::iter(["stall"]).chain(stream::once(rest)).map(io::Result::Ok));
+        tokio::spawn(succeeds(agent.ship(&cluster, id, Stdout, 0, b"").body(body).timeout(10 * DEADLINE)))
+    });
+    drop(waiting.acquire_many(24).await);
+
+    for offset in 0..3 {
+        assert_eq!(succeeds(agent.ship(&cluster, id, Stderr, offset, b"x")).await["length"], offset + 1);
+    }
+    go.cancel();
+    for shipment in stalled {
+        assert_eq!(shipment.await.unwrap()["length"], 7);
+    }
+    assert_eq!(log(&cluster, 0).await.0, b"stalled");
 }
 
 #[tokio::test]
