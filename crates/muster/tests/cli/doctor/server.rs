@@ -1,4 +1,4 @@
-use muster_testkit::{Cluster, has_program, is_root, json, require};
+use muster_testkit::{Cluster, Launch, Postgres, has_program, is_root, json, own_address, require, wait_for};
 
 use super::{assert_found, hasty, patient, report, stand_in::StandIns};
 use crate::{MUSTER, local, words};
@@ -74,4 +74,23 @@ fn a_standby_is_no_fault_while_another_address_leads() {
     assert_found(&led[2]["checks"], "clock", "warning", "ahead of the server's");
     assert_found(&leaderless[0]["checks"], "server", "failed", "no address that was given leads");
     assert_found(&leaderless[1]["checks"], "server", "failed", "503");
+}
+
+#[test]
+fn of_two_real_servers_one_leads_and_one_stands_by() {
+    require!(Postgres::is_installed(), "it needs PostgreSQL");
+    let (postgres, second) = (Postgres::start(), own_address());
+    let (cluster, launch) = (local().also_at(second), Launch::flags(&["--db", &postgres.url()]));
+    cluster.start_server(launch.clone());
+    cluster.spawn_server("standby", second, &launch);
+
+    // A stall of the machine may change the lead.
+    wait_for("a clean report of both", || {
+        let report = cluster.spawn(&mut cluster.command_with(&patient(&cluster, &[]))).finish().json();
+        let has = |state| (0..2).any(|place| report["servers"][place]["state"] == state);
+        report["healthy"] == true
+            && has("leader")
+            && has("standby")
+            && !report["servers"].to_string().contains("warning")
+    });
 }
