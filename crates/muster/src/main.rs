@@ -11,6 +11,7 @@ mod follow;
 mod help;
 mod input;
 mod local;
+mod manual;
 mod submission;
 mod terminal;
 mod usage;
@@ -54,6 +55,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Server(flags) => daemon::server::main(flags),
         Command::Agent(flags) => daemon::agent::main(flags, &cli.access),
         Command::Completions { shell } => usage::completions(shell).map(Exit::into),
+        Command::ManPages { folder } => manual::write(&folder).map(Exit::into),
         Command::Bridge(flags) => cluster::block_on(bridge::execute(flags, &cli.access)).map(Exit::into),
         Command::LocalCluster { folder, idle } => Ok(local::serve::main(folder, idle)),
     }
