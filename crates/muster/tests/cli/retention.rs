@@ -101,11 +101,25 @@ fn the_caches_of_a_former_cluster_age_too_and_its_results_stay() {
     assert_refused(cluster.muster(&["agent", "--cache-age", "0"]), 2, "--cache-age: it must be more than zero");
 }
 
+/// Leaves no mount behind if the test fails.
+struct Mounts<'a>(&'a Cluster);
+
+impl Drop for Mounts<'_> {
+    fn drop(&mut self) {
+        let table = fs::read_to_string("/proc/self/mounts").unwrap_or_default();
+        let points = table.lines().filter_map(|line| line.split(' ').nth(1));
+        for point in points.filter(|point| Path::new(point).starts_with(self.0.root())) {
+            let _ = self.0.program("umount").args(["--lazy", point]).output();
+        }
+    }
+}
+
 #[test]
 fn a_work_folder_that_could_not_be_removed_goes_once_it_can() {
     require!(is_root(), "it needs root");
     let (cluster, agent) = start(&["--cache-age", "100ms"]);
     let (starts, gate) = (cluster.ledger("starts"), cluster.gate("go"));
+    let _mounts = Mounts(&cluster);
     let mount = "mkdir held{{index}} && mount -t tmpfs held held{{index}}";
     let script = format!("{mount}; {}; [ {{{{index}}}} = 0 ] || {{ {}; }}", starts.record(), gate.wait());
     let job = cluster.submit_script(&["--array", "0-1", "--cpus", "2"], &script);
