@@ -13,11 +13,12 @@ pub const DATA_DIR: &str = "MUSTER_DATA_DIR";
 pub const PLATFORM: &str = "MUSTER_AGENT_PLATFORM";
 pub const METADATA_URL: &str = "MUSTER_AGENT_METADATA_URL";
 pub const LOG_FORMAT: &str = "MUSTER_LOG_FORMAT";
-/// The server's, and a secret. An agent on its machine may inherit it.
+/// The server's, and secrets. An agent on its machine may inherit them.
 pub const NOTIFY: &str = "MUSTER_NOTIFY";
+pub const DB: &str = "MUSTER_DB";
 /// Kept from tasks, steps and checks, so that a `muster` which they run is not taken for this node's.
-pub const VARIABLES: [&str; 12] =
-    [SERVER, TOKEN, NAME, POOL, CPUS, MEMORY, GPUS, DATA_DIR, PLATFORM, METADATA_URL, LOG_FORMAT, NOTIFY];
+pub const VARIABLES: [&str; 13] =
+    [SERVER, TOKEN, NAME, POOL, CPUS, MEMORY, GPUS, DATA_DIR, PLATFORM, METADATA_URL, LOG_FORMAT, NOTIFY, DB];
 
 /// Under it, `GET agent` gives the program and `GET sha256` its hash, and `POST failure` takes a cause as text.
 pub fn machine_path(name: &str) -> String {

@@ -26,11 +26,13 @@ use crate::{
     link::{Outbox, Outgoing},
     machines::Machines,
     news::News,
+    records::blocking,
     vitals::Vitals,
 };
 
 /// A sender that finds this many waiting waits its turn.
 const QUEUE: usize = 1024;
+const CONFIRM_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 
 type Answer = oneshot::Sender<Result<Reply, Rejection>>;
 
@@ -129,7 +131,7 @@ pub fn start(
     let driver = Driver {
         needed: is_needed(&core).then(|| activity.busy()),
         core,
-        commits: commits::start(vitals, store, news, handle.clone())?,
+        commits: commits::start(vitals, store.clone(), news, handle.clone())?,
         links: HashMap::new(),
         answers: HashMap::new(),
         last_request: 0,
@@ -137,6 +139,7 @@ pub fn start(
         tick_interval,
         activity,
         machines,
+        store,
         vitals: vitals.clone(),
         handle: handle.clone(),
     };
@@ -176,6 +179,7 @@ struct Driver {
     activity: Arc<Activity>,
     needed: Option<Busy>,
     machines: Arc<Machines>,
+    store: Arc<Store>,
     vitals: Vitals,
     handle: CoreHandle,
 }
@@ -279,8 +283,16 @@ impl Driver {
     }
 
     fn call(&self, id: CallId, call: Call) {
-        let (machines, core) = (self.machines.clone(), self.handle.clone());
+        let (machines, core, store) = (self.machines.clone(), self.handle.clone(), self.store.clone());
         self.vitals.spawn("a provider's call", async move {
+            // No transaction fences a call, and a server that wakes from a freeze has not yet heard of its successor.
+            while store.is_shared() {
+                let store = store.clone();
+                match blocking(move || store.confirm_lead()).await {
+                    Ok(()) => break,
+                    Err(_) => tokio::time::sleep(CONFIRM_PAUSE).await,
+                }
+            }
             // A server that is stopping repeats the call at its next start.
             let _ = core.send(Command::Called(id, machines.call(call).await)).await;
         });

@@ -5,6 +5,7 @@ mod crowd;
 mod flood;
 mod latency;
 mod marathon;
+mod postgres;
 mod scaling;
 mod singles;
 mod submits;
@@ -31,5 +32,6 @@ pub const WORKS: &[Work] = &[
     Work { name: "agents", title: "500 real agents", measure: agents::measure },
     Work { name: "scaling", title: "A pool of 50 local agents", measure: scaling::measure },
     Work { name: "crowd", title: "10,000 light agents", measure: crowd::measure },
+    Work { name: "postgres", title: "PostgreSQL", measure: postgres::measure },
     Work { name: "marathon", title: "1,000,000 real tasks, run to the end", measure: marathon::measure },
 ];

@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod agent_retention;
 mod exposure;
+pub mod keeping;
 pub mod server;
 
 use std::{process::ExitCode, sync::Mutex, time::Duration};

@@ -5,9 +5,12 @@ use std::{net::Ipv6Addr, path::PathBuf, process::ExitCode};
 use clap::Args;
 use muster_client::{Home, address};
 use muster_model::{Size, Span, limits};
-use muster_server::{Config, Server};
+use muster_server::{Config, Retention, Server};
 
-use super::Role;
+use super::{
+    Role,
+    keeping::{Limit, Places},
+};
 use crate::{
     failure::{Failure, Result},
     terminal::text::shell_word,
@@ -27,9 +30,14 @@ pub struct Flags {
     /// The address by which others reach this server, or several with commas
     #[arg(long, value_name = "URL")]
     advertise: Vec<String>,
-    /// The SQLite database [default: a file in the data folder]
-    #[arg(long, value_name = "URL")]
-    db: Option<String>,
+    #[command(flatten)]
+    places: Places,
+    /// How long an ended job is kept, or `unlimited`
+    #[arg(long, value_name = "DURATION", default_value_t = Limit(Some(Retention::DEFAULT_AGE)))]
+    keep_jobs_for: Limit<Span>,
+    /// How much all ended jobs may hold before the oldest are deleted, or `unlimited`
+    #[arg(long, value_name = "SIZE", default_value_t = Limit(Some(Retention::DEFAULT_SIZE)))]
+    keep_jobs_size: Limit<Size>,
     /// How long a node may be silent before its tasks run elsewhere
     #[arg(long, value_name = "DURATION", default_value_t = muster_server::DEFAULT_LOST_AFTER, value_parser = lost_after)]
     lost_after: Span,
@@ -60,7 +68,9 @@ pub fn main(flags: Flags) -> Result<ExitCode> {
         data_dir: flags.data_dir.map_or_else(|| Home::find().map(|home| home.server()), Ok)?,
         listen: flags.listen,
         advertise: advertise.map_err(|error| Failure::usage(format!("--advertise: {error}")))?.concat(),
-        db: flags.db,
+        db: flags.places.db(),
+        storage: flags.places.storage,
+        retention: Retention { age: flags.keep_jobs_for.0, size: flags.keep_jobs_size.0 },
         lost_after: flags.lost_after,
         output_limit: flags.output_limit,
         upload_limit: flags.upload_limit,
@@ -86,7 +96,7 @@ async fn serve(config: Config) -> anyhow::Result<String> {
     if bound.ip().is_loopback() {
         tracing::info!("only this machine can connect; --listen 0.0.0.0:{} lets others in", bound.port());
     }
-    Err(server.failed().await)
+    Err(server.serve().await)
 }
 
 fn listen(text: &str) -> std::result::Result<String, &'static str> {

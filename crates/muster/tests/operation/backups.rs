@@ -1,10 +1,11 @@
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
-use muster_testkit::{Cluster, Daemon, Launch, Postgres, wait_for};
+use muster_testkit::{Cluster, Daemon, Launch, Postgres, json, wait_for};
 
 use crate::{
     MUSTER,
     belongings::Belongings,
+    cloud::Cloud,
     files_under, messages,
     minio::{Scene, authorized},
 };
@@ -53,6 +54,24 @@ fn restore() {
     assert!(number(&next) > number(&forgotten));
     cluster.muster(&["job", "show", &forgotten]).exits_with(2);
     cluster.wait_for_node("late", "ready");
+}
+
+#[test]
+fn a_machine_from_after_the_backup_is_named_as_it_is_deleted_and_its_name_is_not_reused() {
+    let cloud = Cloud::start();
+    cloud.apply(json!({"min": 0, "max": 1}));
+    cloud.muster(&["backup", "backup.tar"]).success();
+    let job = cloud.submit_script(&[], &cloud.gate("never").wait());
+    cloud.wait_for_tasks(&job, "running", 1);
+    let stranger = cloud.machines().remove(0);
+
+    cloud.server().kill();
+    restored(&cloud, "restored", &[], Launch::default());
+
+    cloud.wait_until_empty();
+    assert!(cloud.muster(&["events"]).text().contains(&stranger));
+    cloud.muster(&["run", "--", "true"]).success();
+    assert_eq!(cloud.asked("launch").len(), 2);
 }
 
 #[test]

@@ -80,7 +80,10 @@ async fn switch(parts: Arc<Parts>, caller: Digest, id: AssignmentId, task: TaskI
         true => shelves.keep_only(task, archive),
         false => shelves.remove(task, archive),
     });
-    if let Err(error) = tidied.await {
+    // During a backup the old one stays, until the task's next checkpoint or its end.
+    if let Some(_turn) = parts.vault.turn_to_remove_now()
+        && let Err(error) = tidied.await
+    {
         tracing::warn!("cannot remove an old checkpoint of {task} for now: {error}");
     }
     answer.map(drop).map_err(|it| if matches!(it, Rejection::NotFound(_)) { unwanted() } else { it.into() })
@@ -106,7 +109,7 @@ pub async fn part(
 ) -> Result<Vec<u8>> {
     let find = move |core: &Core, job| Some((TaskId { job, index }, core.checkpoint_part(id, index)?));
     let (task, current) = ask(&parts, credential(&headers)?, id, find).await?;
-    let missing = || Problem::not_found("the server's data folder does not have it");
+    let missing = || Problem::not_found("the server does not have it");
     if current.id != archive {
         return Err(missing());
     }
@@ -145,5 +148,6 @@ fn incomplete() -> Problem {
 }
 
 fn unwritable(error: io::Error) -> Problem {
-    Problem::internal(format!("the server cannot write the checkpoint: {error}"))
+    let message = format!("the server cannot write the checkpoint: {error}");
+    if error.kind() == crate::vault::AWAY { Problem::unavailable(message) } else { Problem::internal(message) }
 }

@@ -11,7 +11,7 @@ use muster_core::Rejection;
 use muster_model::JobId;
 use muster_protocol::api::{self, ProblemKind};
 
-use crate::{driver::Stopping, files::IntakeError, tokens::TokenError};
+use crate::{driver::Stopping, files::IntakeError, tokens::TokenError, vault::AWAY};
 
 #[derive(Debug)]
 pub struct Problem {
@@ -70,7 +70,8 @@ impl Problem {
     }
 
     pub fn unreadable(what: &str, error: &io::Error) -> Self {
-        Self::internal(format!("the server cannot read {what}: {error}"))
+        let message = format!("the server cannot read {what}: {error}");
+        if error.kind() == AWAY { Self::unavailable(message) } else { Self::internal(message) }
     }
 }
 
@@ -87,7 +88,10 @@ impl IntoResponse for Problem {
 
 impl From<muster_store::Error> for Problem {
     fn from(error: muster_store::Error) -> Self {
-        Self::internal(format!("the server's database failed: {error}"))
+        match error {
+            muster_store::Error::Away(_) => Self::unavailable(format!("the server has lost its database: {error}")),
+            _ => Self::internal(format!("the server's database failed: {error}")),
+        }
     }
 }
 
@@ -123,6 +127,7 @@ impl From<IntakeError> for Problem {
             IntakeError::Table(each) => Self::bad_file(each, each.is_too_large()),
             IntakeError::Archive(_) => Self::invalid(error),
             IntakeError::TooLarge(_) => Self::too_large(error),
+            IntakeError::Io(cause) if cause.kind() == AWAY => Self::unavailable(error),
             IntakeError::Io(_) => Self::internal(error),
         }
     }

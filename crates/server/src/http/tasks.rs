@@ -174,7 +174,7 @@ pub async fn progress(
         news::wait([&mut settled, &mut ends], deadline).await;
     }
     let packs = parts.packs.clone();
-    let (job, ended, more) = parts.records.read(move |view| ended_page(view, &packs, id, &query)).await?;
+    let (job, ended, more) = parts.records.read_output(move |view| ended_page(view, &packs, id, &query)).await?;
     let job = parts.core.query(|core| jobs::present(job, core)).await?;
     Ok(Json(api::Progress { job, ended, more }))
 }

@@ -24,6 +24,8 @@ pub fn config(folder: &TempDir) -> Config {
         listen: "127.0.0.1:0".into(),
         advertise: vec!["https://muster.example:7420".into()],
         db: None,
+        storage: None,
+        retention: Default::default(),
         lost_after: Span::minutes(10),
         output_limit: Size::mib(100),
         upload_limit: Size::mib(1),

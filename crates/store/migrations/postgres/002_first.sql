@@ -218,7 +218,7 @@ CREATE TABLE history (
     succeeded BIGINT NOT NULL,
     failed BIGINT NOT NULL,
     pending BIGINT NOT NULL,
-    running BOOLEAN NOT NULL,
+    running BIGINT NOT NULL,
     nodes_ready BIGINT NOT NULL,
     nodes_troubled BIGINT NOT NULL,
     nodes_other BIGINT NOT NULL,

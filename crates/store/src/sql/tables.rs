@@ -53,7 +53,7 @@ tables! {
     TOKENS = tokens [name Text] [role Int, hash Bytes, created Int, in_data_folder Bool, share Int];
     SESSIONS = sessions [hash Bytes] [token Bytes, expires Int];
     HISTORY = history [step Int, second Int] [samples Int, watched_ms Int, succeeded Int, failed Int, pending Int,
-        running Bool, nodes_ready Int, nodes_troubled Int, nodes_other Int];
+        running Int, nodes_ready Int, nodes_troubled Int, nodes_other Int];
     SECRETS = secrets [name Text] [sealed Bytes, author Text, updated Int];
     SETTINGS = settings [name Text] [value Text];
     JOB_SIZES = job_sizes [job Int] [round Int, noticed Int, bytes Int];

@@ -5,6 +5,7 @@ mod opening;
 mod pools;
 mod postgres;
 mod records;
+mod retention;
 mod samples;
 mod space;
 mod usage;
