@@ -38,8 +38,7 @@ pub async fn set(caller: Admin, parts: State, Path(name): Path<String>, request:
     secrets::check_name(&name).map_err(Problem::invalid)?;
     let api::NewSecret { value } = serde_json::from_slice(&body::whole(request, "the request", REQUEST).await?)
         .map_err(|_| Problem::invalid(r#"the request cannot be read; send {"value": TEXT}"#))?;
-    let is_too_large = value.len() as u64 > secrets::LONGEST_VALUE.0;
-    let value = Value::new(value.into()).map_err(|cause| Problem::bad_file(cause, is_too_large))?;
+    let value = Value::new(value.into()).map_err(Problem::invalid)?;
     let set = move || parts.secrets.set(name, value, &caller.name).inspect(|_| parts.news.publish([Topic::Events]));
     Ok(Json(blocking(set).await?))
 }
@@ -47,7 +46,7 @@ pub async fn set(caller: Admin, parts: State, Path(name): Path<String>, request:
 /// Deletes a secret, and holds the unfinished jobs that name it
 #[utoipa::path(delete, path = "/v1/secrets/{name}", responses((status = 204)))]
 pub async fn delete(caller: Admin, parts: State, Path(name): Path<String>) -> Result<StatusCode> {
-    secrets::check_name(&name).map_err(Problem::invalid)?;
+    secrets::check_name(&name).map_err(Problem::not_found)?;
     if !parts.secrets.has(&name) {
         return Err(Problem::not_found(format!("there is no secret {name}")));
     }
