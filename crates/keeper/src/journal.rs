@@ -128,7 +128,7 @@ impl Contents {
     }
 }
 
-fn encode(record: &Record, buffer: &mut Vec<u8>) {
+fn encode(record: &impl Serialize, buffer: &mut Vec<u8>) {
     let start = buffer.len();
     buffer.extend([0; PREFIX_BYTES]);
     rmp_serde::encode::write_named(buffer, record).expect("a record can always be written to memory");
@@ -262,6 +262,37 @@ mod tests {
             assert!(matches!(Contents::default().replay(&bytes), Err(Flaw::Damaged(_))), "byte {at}");
         }
         assert_eq!(Contents::default().replay(b""), Err(Flaw::Damaged(0)));
+    }
+
+    /// A keeper outlives an upgrade, so the next release reads this. It must never be changed.
+    #[test]
+    fn a_journal_of_version_1_is_read_whole() {
+        let records = serde_json::json!([
+            {"version": 1},
+            {"header": {
+                "boot": "b", "mark": "m", "node": "n", "open_files": 1024, "keeper": {"pid": 7, "start": 8},
+                "cgroups": {"trees": "/trees", "memory": ["v1", "/memory"]},
+            }},
+            {"started": {
+                "id": 1, "resources": {"cpus": 1000, "memory": 0}, "ok_codes": [0], "paths": ["/data"],
+                "first": null, "exit": null,
+            }},
+            {"running": [1, {"pid": 9, "start": 10}]},
+            {"exited": [1, {
+                "end": {"finished": {"code": 3}},
+                "usage": {"elapsed_us": 11, "cpu_us": 12, "peak_memory": 13},
+                "output": {"spooled": {"stdout": 3, "stderr": 0, "outputs": 0, "metrics": 0}},
+            }]},
+            {"forgotten": [2]},
+        ]);
+        let (mut bytes, mut contents) = (Vec::new(), Contents::default());
+        records.as_array().unwrap().iter().for_each(|record| encode(record, &mut bytes));
+
+        assert_eq!(contents.replay(&bytes), Ok(()));
+        let (attempt, header) = (&contents.attempts[&AssignmentId(1)], contents.header.as_ref().unwrap());
+        let exit = attempt.exit.as_ref().unwrap();
+        assert_eq!((&exit.end, exit.usage.cpu_us), (&End::Finished(Status::Code(3)), 12));
+        assert!(attempt.first.is_some() && attempt.paths == ["/data"] && header.keeper.is_some());
     }
 
     #[test]
