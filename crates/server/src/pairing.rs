@@ -21,7 +21,7 @@ const NOTE: &str = "database.path";
 pub fn check(folder: &DataFolder, database: &Path) -> Result<()> {
     let Some(noted) = folder.read(NOTE)? else {
         if folder.path(CERTIFICATE_FILE).exists() && !folder.path(KEY_FILE).exists() && !database.exists() {
-            bail!("the data folder belongs to a cluster on PostgreSQL; give its --db, or another --data-dir");
+            bail!("{KEY_FILE} is missing, so the data folder belongs to a cluster on PostgreSQL; give its --db, or another --data-dir");
         }
         return Ok(());
     };

@@ -20,7 +20,8 @@ const WINDOW: Duration = Duration::from_secs(15);
 
 pub fn measure(rig: &Rig) -> Figures {
     assert!(Postgres::is_installed(), "it needs PostgreSQL, which scripts/tools installs");
-    let works: [(&str, fn(&Rig, &[&str]) -> f64); 2] = [("Short tasks", short), ("Light agents' results", crowd)];
+    type Rate = fn(&Rig, &[&str]) -> f64;
+    let works: [(&str, Rate); 2] = [("Short tasks", short), ("Light agents' results", crowd)];
     let mut figures = Figures::default();
     for (what, work) in works {
         let sqlite = work(rig, &[]);

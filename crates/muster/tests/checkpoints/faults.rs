@@ -168,7 +168,7 @@ fn a_missing_or_damaged_checkpoint_fails_its_task_until_it_is_put_back_or_discar
     };
 
     fs::remove_file(&archive).unwrap();
-    retry_fails_with("the server's data folder does not have it");
+    retry_fails_with("the server does not have it");
     replace(&whole.iter().map(u8::to_ascii_uppercase).collect::<Vec<_>>());
     retry_fails_with("is damaged");
     replace(&whole);

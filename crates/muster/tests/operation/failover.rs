@@ -53,7 +53,12 @@ fn failover() {
         assert_eq!(fs::read(standby.data_dir().join(file)).unwrap(), fs::read(leader.data_dir().join(file)).unwrap());
     }
 
-    every_task_runs_once(&cluster, |go_on| wait_for_lead(&standby, || (leader.kill(), go_on()).0));
+    every_task_runs_once(&cluster, |go_on| {
+        wait_for_lead(&standby, || {
+            leader.kill();
+            go_on();
+        })
+    });
 
     let before = leader.log().matches("standing by").count();
     leader.start();
@@ -69,7 +74,10 @@ fn failover_from_a_frozen_server() {
     let (cluster, [leader, standby]) = pair_on(&postgres);
 
     every_task_runs_once(&cluster, |go_on| {
-        wait_for_lead(&standby, || (leader.freeze(), go_on()).0);
+        wait_for_lead(&standby, || {
+            leader.freeze();
+            go_on();
+        });
         for agent in cluster.agents() {
             wait_for_line(&agent, "connected as node", 2);
         }
@@ -95,14 +103,14 @@ fn failover_from_a_server_that_is_cut_off() {
     let standby = add_standby(&cluster, Network::SERVER, &Launch::flags(&flags));
 
     every_task_runs_once(&cluster, |go_on| {
-        (machine.cut(Direction::Both), go_on());
+        machine.cut(Direction::Both);
+        go_on();
         wait_for_line(&standby, "this server leads", 1);
         wait_for_line(&leader, STEPS_DOWN, 1);
         machine.heal();
         wait_for_line(&leader, "standing by", 1);
     });
     assert!(!leader.log().contains(Postgres::PASSWORD) && !standby.log().contains(Postgres::PASSWORD));
-    drop(postgres);
 }
 
 #[test]
@@ -154,7 +162,8 @@ fn the_standby_has_every_file(cluster: &Cluster, second: SocketAddr, launch: &La
     let standby = add_standby(cluster, second, launch);
     cluster.muster(&["node", "drain", "a"]).success();
 
-    (first.kill(), agent.kill());
+    first.kill();
+    agent.kill();
     wait_for_line(&standby, "this server leads", 1);
     cluster.agent("b", &["--cpus", "1"]);
     belongings

@@ -24,7 +24,8 @@ fn damaged_store() {
     let _ = fs::remove_file(server.data_dir().join("muster.db-wal"));
     let whole = fs::read(&path).unwrap();
 
-    let damages: [(fn(&mut Vec<u8>), &str); 4] = [
+    type Damage = fn(&mut Vec<u8>);
+    let damages: [(Damage, &str); 4] = [
         (|bytes| bytes.truncate(bytes.len() / 2), "damaged"),
         (|bytes| bytes[4 * 4096..8 * 4096].fill(0xff), "damaged"),
         (|bytes| bytes.clear(), "damaged"),
@@ -65,7 +66,8 @@ fn a_folder_a_database_and_a_storage_stay_with_their_cluster() {
     let cluster = Cluster::start(MUSTER, &["--db", &ours.url(), "--storage", &shared]);
     sqlite.submit_script(&["--each", &sqlite.write("lines", "a\n")], "true");
     let (first, second) = (sqlite.server(), cluster.server());
-    (first.kill(), second.kill());
+    first.kill();
+    second.kill();
 
     let fresh = cluster.root().join("fresh");
     let cases: [(&Path, &[&str], &str); 7] = [

@@ -129,8 +129,10 @@ async fn a_lost_authority_is_not_replaced_in_silence() {
 #[tokio::test]
 async fn a_bad_setting_changes_nothing() {
     let folder = TempDir::new().unwrap();
-    let postgres = refusal(Config { db: Some("postgres://ada:hunter2@db/muster".into()), ..config(&folder) }).await;
-    assert!(postgres.contains("sqlite:PATH") && !postgres.contains("hunter2"));
+    for (url, cause) in [("mysql://ada:hunter2@localhost/m", "sqlite:PATH"), ("postgres://ada:hunter2@/m", "no host")] {
+        let said = refusal(Config { db: Some(url.into()), ..config(&folder) }).await;
+        assert!(said.contains(cause) && !said.contains("hunter2"), "{said}");
+    }
     assert!(refusal(Config { listen: "7420".into(), ..config(&folder) }).await.starts_with("--listen"));
     assert!(refusal(Config { advertise: vec!["http://a".into()], ..config(&folder) }).await.starts_with("--advertise"));
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);

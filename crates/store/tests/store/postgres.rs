@@ -39,7 +39,8 @@ fn one_server_leads_until_it_resigns() {
 fn the_epoch_fences_every_kind_of_write() {
     require_postgres!();
     let postgres = Postgres::start();
-    let writes: [fn(&Store) -> Result<(), Error>; 4] = [
+    type Write = fn(&Store) -> Result<(), Error>;
+    let writes: [Write; 4] = [
         |store| store.commit(&one_job(1)).map(drop),
         |store| store.append_node_log("n1", "line\n"),
         |store| store.put_file("uploads/a", &b"bytes"[..]),
