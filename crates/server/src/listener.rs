@@ -39,7 +39,7 @@ const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(15);
 /// For a peer that takes nothing of the last bytes that were sent to it, and for links.
 const SEND_DEADLINE_MS: u32 = 300_000;
 /// Twice the limits that are documented. Up to here a request is still read, so that its refusal can name them.
-const HEAD_BYTES: usize = 128 << 10;
+const HEAD_BYTES: usize = 64 << 10;
 const HEADERS: usize = 200;
 const TUNNEL_HEAD_BYTES: u64 = 2048;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);

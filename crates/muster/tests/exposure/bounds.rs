@@ -12,7 +12,7 @@ use crate::{
 
 /// So that no timer does what a test expects of another mechanism.
 const PATIENT: &str = "--idle-timeout=1h";
-/// Of which 8 are for strangers, 8 for tokens, and 4 for one token.
+/// Of which 32 are for strangers, 8 for tokens, and 4 for one token.
 const FEW: &str = "--max-connections=64";
 const LARGE_LOG: &str = "GET /v1/jobs/1/tasks/0/logs/stdout";
 
@@ -52,16 +52,16 @@ fn stalled_upload(cluster: &Cluster, token: &str) -> Raw {
 #[test]
 fn stalled_strangers_make_way_for_nodes_and_clients() {
     let cluster = Cluster::start(MUSTER, &[PATIENT, FEW]);
-    let silent = [(); 16].map(|()| TcpStream::connect(cluster.address()).unwrap());
-    let mut dripping = [(); 16].map(|()| Raw::connect(&cluster));
+    let silent = [(); 40].map(|()| TcpStream::connect(cluster.address()).unwrap());
+    let mut dripping = [(); 48].map(|()| Raw::connect(&cluster));
     dripping.iter_mut().for_each(|stranger| _ = stranger.send("GET /healthz HTTP/1.1\r\nHo"));
 
     cluster.agent("a", &[]);
     assert_eq!(cluster.muster(&["run", "--", "echo", "through"]).success().text(), "through\n");
 
     let open = silent.iter().chain(dripping.iter().map(Raw::socket)).filter(|socket| !is_closed(socket));
-    assert!(open.count() <= 8);
-    wait_for("a warning", || cluster.server().log().contains("limit of 8 connections that have not authenticated"));
+    assert!(open.count() <= 32);
+    wait_for("a warning", || cluster.server().log().contains("limit of 32 connections that have not authenticated"));
 }
 
 #[test]
@@ -92,8 +92,8 @@ fn a_head_past_a_limit_is_told_which() {
     let answer = |headers: String| Raw::connect(&cluster).ask("GET /healthz", "none", &headers).answer();
     let (long, many) = (|bytes| format!("A: {}\r\n", "a".repeat(bytes)), |count| "A: a\r\n".repeat(count));
 
-    assert_eq!([answer(long(65_000)).0, answer(many(98)).0], [200, 200]);
-    assert_refused(answer(long(66_000)), 431, "limit of 64");
+    assert_eq!([answer(long(32_000)).0, answer(many(98)).0], [200, 200]);
+    assert_refused(answer(long(33_000)), 431, "limit of 32 KiB");
     assert_refused(answer(many(99)), 431, "limit of 100 headers");
     // Nothing reads this to its end, so the refusal may be lost in the reset.
     assert!(matches!(answer(long(300_000)).0, 0 | 431));

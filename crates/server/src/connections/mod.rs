@@ -25,8 +25,8 @@ use crate::vitals::lock;
 
 /// For how long a stranger is safe from being dropped for a newcomer: before it has sent anything, and after its
 /// handshake has been answered.
-const GRACE_IN_SILENCE: Duration = Duration::from_millis(500);
-const GRACE_TO_AUTHENTICATE: Duration = Duration::from_secs(2);
+const GRACE_IN_SILENCE: Duration = Duration::from_secs(1);
+const GRACE_TO_AUTHENTICATE: Duration = Duration::from_secs(3);
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 /// What the bodies of one holder's requests and answers may keep in memory, or count as.
@@ -101,34 +101,32 @@ impl Connections {
         Arc::new(Self { quotas: Quotas::new(most), idle_timeout, table: Mutex::default(), freed: Notify::new() })
     }
 
-    /// Waits for a place, and makes one by dropping the stranger that is longest past its grace. Meanwhile further
-    /// connections wait in the kernel.
+    /// Waits for a place. Meanwhile further connections wait in the kernel.
     pub async fn admit(self: &Arc<Self>) -> Arc<Seat> {
+        Arc::new(self.until(|| self.try_to_admit()).await)
+    }
+
+    async fn until<T>(&self, mut attempt: impl FnMut() -> Option<T>) -> T {
         loop {
-            if let Some(seat) = self.try_to_admit() {
-                return Arc::new(seat);
+            if let Some(done) = attempt() {
+                return done;
             }
             let _ = timeout(LOOK_INTERVAL, self.freed.notified()).await;
         }
     }
 
     fn try_to_admit(self: &Arc<Self>) -> Option<Seat> {
-        let (mut table, now) = (lock(&self.table), Instant::now());
-        let full = if table.strangers.len() >= self.quotas.strangers {
-            Full::of("the server", self.quotas.strangers, "connections that have not authenticated")
-        } else if table.open.len() >= self.quotas.all {
-            Full::of("the server", self.quotas.all, "connections")
-        } else {
+        let mut table = lock(&self.table);
+        if table.open.len() >= self.quotas.all {
+            table.drop_the_slowest(self.quotas.all, "connections");
+            return None;
+        }
+        table.has_room_for_a_stranger(&self.quotas).then(|| {
             table.next_id += 1;
             let seat = Seat { connections: self.clone(), id: table.next_id, dropped: CancellationToken::new() };
-            table.place(&seat, Some(Standing::Stranger { safe_until: now + GRACE_IN_SILENCE }));
-            return Some(seat);
-        };
-        if let Some((_, stranger)) = table.strangers.first_key_value().filter(|((until, _), _)| *until <= now) {
-            stranger.cancel();
-            table.warn(format_args!("the server is at its limit of {} {}, and drops the slowest", full.1, full.2));
-        }
-        None
+            table.place(&seat, Some(Standing::Stranger { safe_until: Instant::now() + GRACE_IN_SILENCE }));
+            seat
+        })
     }
 }
 
@@ -148,6 +146,23 @@ impl Holder {
 }
 
 impl Table {
+    /// If not, it sets about making some.
+    fn has_room_for_a_stranger(&mut self, quotas: &Quotas) -> bool {
+        let has_room = self.strangers.len() < quotas.strangers;
+        if !has_room {
+            self.drop_the_slowest(quotas.strangers, "connections that have not authenticated");
+        }
+        has_room
+    }
+
+    /// The stranger that is longest past its grace, if any is.
+    fn drop_the_slowest(&mut self, limit: usize, what: &str) {
+        if let Some((_, stranger)) = self.strangers.first_key_value().filter(|((end, _), _)| *end <= Instant::now()) {
+            stranger.cancel();
+            self.warn(format_args!("the server is at its limit of {limit} {what}, and drops the slowest"));
+        }
+    }
+
     /// Every count changes here.
     fn place(&mut self, seat: &Seat, standing: Option<Standing>) {
         match self.open.remove(&seat.id) {
@@ -207,12 +222,33 @@ impl Seat {
         self.dropped.run_until_cancelled(work).await;
     }
 
-    /// The server's own delay is not held against a stranger. So a crowd of nodes that dial at once loses none.
+    /// Waits for the turn at a handshake, and then for a place among the strangers. The server's own delay is not held
+    /// against a client, so a crowd of nodes that dial at once loses none.
     pub async fn in_line<T>(&self, wait: impl Future<Output = T>) -> T {
         self.move_to(Some(Standing::InLine));
         let turn = wait.await;
-        self.move_to(Some(Standing::Stranger { safe_until: Instant::now() + GRACE_TO_AUTHENTICATE }));
+        let take_a_place = || {
+            let (mut table, safe_until) = (lock(&self.connections.table), Instant::now() + GRACE_TO_AUTHENTICATE);
+            let has_room = table.has_room_for_a_stranger(&self.connections.quotas);
+            has_room.then(|| table.place(self, Some(Standing::Stranger { safe_until })))
+        };
+        self.connections.until(take_a_place).await;
         turn
+    }
+
+    /// Nor is the time that the server takes to look a credential up.
+    pub async fn excused<T>(&self, look_up: impl Future<Output = T>) -> T {
+        let (Some(Standing::Stranger { safe_until }), began) = (self.standing(), Instant::now()) else {
+            return look_up.await;
+        };
+        // Or one that asks without end would hardly ever be there to drop.
+        if safe_until <= began {
+            return look_up.await;
+        }
+        self.move_to(Some(Standing::InLine));
+        let found = look_up.await;
+        self.move_to(Some(Standing::Stranger { safe_until: safe_until + began.elapsed() }));
+        found
     }
 
     fn move_to(&self, standing: Option<Standing>) {

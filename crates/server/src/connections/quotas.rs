@@ -39,7 +39,7 @@ impl Quotas {
             of_nodes: part(4),
             of_tokens: part(8),
             of_one_holder: part(16).min(4096),
-            strangers: part(8).min(4096),
+            strangers: part(2).min(8192),
         }
     }
 }

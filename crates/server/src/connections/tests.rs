@@ -1,4 +1,4 @@
-use std::future;
+use std::{future, pin::pin};
 
 use futures_util::FutureExt;
 
@@ -39,6 +39,20 @@ fn links_leave_room_for_an_admin() {
     let connections = with_open_files(1000);
     let _links = fill(&connections, |seat, _| seat.take_for_link());
     connections.try_to_admit().unwrap().take_for(Holder::Token(hash(0))).unwrap();
+}
+
+#[tokio::test]
+async fn handshakes_wait_for_a_place_among_the_strangers() {
+    let connections = with_open_files(100);
+    let (turn, seat) = (CancellationToken::new(), connections.try_to_admit().unwrap());
+    let mut handshake = pin!(seat.in_line(turn.cancelled()));
+    assert!(handshake.as_mut().now_or_never().is_none());
+    let mut strangers = fill(&connections, |_, _| Ok(()));
+
+    turn.cancel();
+    assert!(handshake.as_mut().now_or_never().is_none());
+    strangers.pop();
+    handshake.await;
 }
 
 #[test]

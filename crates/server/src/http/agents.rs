@@ -46,7 +46,7 @@ pub async fn link(parts: State, Extension(seat): Extension<Arc<Seat>>, mut reque
     let token = text(wire::JOIN_TOKEN_HEADER).and_then(|token| token.parse().ok());
     let record = token.as_ref().and_then(|token| parts.tokens.find(token));
     let invited = record.is_some_and(|record| matches!(record.role, Role::Join | Role::Admin));
-    let known = parts.core.query(move |core| core.node_with(credential).is_some()).await?;
+    let known = seat.excused(parts.core.query(move |core| core.node_with(credential).is_some())).await?;
     if invited || known {
         seat.take_for_link().map_err(Problem::unavailable)?;
     }

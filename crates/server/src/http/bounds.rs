@@ -28,7 +28,7 @@ use crate::{
     connections::{Charge, Holder, Seat},
 };
 
-const HEAD: Size = Size(64 << 10);
+const HEAD: Size = Size(32 << 10);
 const MOST_HEADERS: usize = 100;
 /// A body of up to this size is not counted, so a holder at its limit can still ask for the status, or cancel a job.
 const SMALL_BYTES: u64 = 64 << 10;
@@ -41,7 +41,7 @@ pub async fn guard(parts: State, Extension(seat): Extension<Arc<Seat>>, request:
     let answer = async {
         check_head(request.uri(), request.headers())?;
         if seat.holder().is_none()
-            && let Some(holder) = holder_of(&parts, request.uri().path(), request.headers()).await
+            && let Some(holder) = holder_of(&parts, &seat, request.uri().path(), request.headers()).await
         {
             seat.take_for(holder).map_err(Problem::unavailable)?;
         }
@@ -74,14 +74,14 @@ fn check_head(uri: &Uri, headers: &HeaderMap) -> Result<()> {
 }
 
 /// A link takes its own kind of seat.
-async fn holder_of(parts: &Parts, path: &str, headers: &HeaderMap) -> Option<Holder> {
+async fn holder_of(parts: &Parts, seat: &Seat, path: &str, headers: &HeaderMap) -> Option<Holder> {
     let secret = access::bearer(headers).ok().filter(|_| path != wire::LINK_PATH)?;
     let hash = Digest(muster_trust::sha256(secret.as_bytes()));
     match (path.split('/').collect::<Vec<_>>().as_slice(), secret.parse::<Token>()) {
         (["", "agent", _, "machines", name, ..], Ok(token)) => {
             parts.machines.invitations.is_for(name, &token).then_some(Holder::Node(hash))
         }
-        (["", "agent", ..], _) => agents::node_name(parts, hash).await.ok().map(|_| Holder::Node(hash)),
+        (["", "agent", ..], _) => seat.excused(agents::node_name(parts, hash)).await.ok().map(|_| Holder::Node(hash)),
         (_, Ok(token)) => parts.tokens.find(&token).map(|_| Holder::Token(Digest(token.hash()))),
         (_, Err(_)) => parts.sessions.token_of(secret).map(Holder::Token),
     }
