@@ -4,9 +4,9 @@ use muster_protocol::api::{Problem, ProblemKind};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The request was not sent.
+    /// The request was not sent. `is_silent` if nothing refused the connection either: the server may only be busy.
     #[error("cannot reach {server}: {cause}")]
-    Unreachable { server: String, cause: String },
+    Unreachable { server: String, cause: String, is_silent: bool },
     /// The request was not carried out, and a takeover may be under way.
     #[error("{server} is a standby, and no server that leads was reached")]
     Standby { server: String },

@@ -130,7 +130,8 @@ impl Client {
     pub(crate) async fn send(&self, request: Request) -> Result<Answer, Error> {
         let servers = &self.target.servers;
         let first = self.preferred.load(Relaxed);
-        let mut failed = Error::Unreachable { server: "the server".into(), cause: "it has no address".into() };
+        let mut failed =
+            Error::Unreachable { server: "the server".into(), cause: "it has no address".into(), is_silent: false };
         for place in (first..first + servers.len()).map(|place| place % servers.len()) {
             let error = match self.send_to(&servers[place], &request).await {
                 Ok(answer) => return Ok(answer),
@@ -150,8 +151,11 @@ impl Client {
     }
 
     async fn send_to(&self, server: &str, request: &Request) -> Result<Answer, Error> {
-        let mut url = Url::parse(server)
-            .map_err(|error| Error::Unreachable { server: server.to_owned(), cause: error.to_string() })?;
+        let mut url = Url::parse(server).map_err(|error| Error::Unreachable {
+            server: server.to_owned(),
+            cause: error.to_string(),
+            is_silent: false,
+        })?;
         if let Ok(mut path) = url.path_segments_mut() {
             path.push("v1").extend(&request.segments);
         }
@@ -239,11 +243,11 @@ fn failure(server: &str, error: &reqwest::Error) -> Error {
     if !error.is_connect() {
         Error::Broken { server, cause }
     } else if error.is_timeout() {
-        Error::Unreachable { server, cause: format!("no answer in {}s", CONNECT.as_secs()) }
+        Error::Unreachable { server, cause: format!("no answer in {}s", CONNECT.as_secs()), is_silent: true }
     } else if is_tls_refusal(error) {
         Error::Untrusted { server, cause }
     } else {
-        Error::Unreachable { server, cause }
+        Error::Unreachable { server, cause, is_silent: false }
     }
 }
 

@@ -26,6 +26,8 @@ const OUTAGE: Span = Span::minutes(10);
 const LOCAL_DYING: Duration = Duration::from_secs(2);
 /// Even a command that tries once waits so long for a standby to lead.
 const TAKEOVER: Duration = Duration::from_secs(20);
+/// After a first dial that got no answer, for a server that is busy with a crowd of returning nodes.
+const BUSY: Duration = Duration::from_secs(12);
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -140,6 +142,7 @@ impl Cluster {
             return Ok(());
         }
         match &self.local {
+            _ if matches!(error, Error::Unreachable { is_silent: true, .. }) && failing_for < BUSY => Ok(()),
             None if matches!(error, Error::Standby { .. }) && failing_for < TAKEOVER => Ok(()),
             Some(_) if matches!(error, Error::Unreachable { .. }) && failing_for < LOCAL_DYING => Ok(()),
             Some(lease) => Err(lease.failure(format!("the local cluster does not answer: {error}"))),

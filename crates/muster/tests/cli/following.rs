@@ -4,6 +4,7 @@ use std::{
     io::{self, Read, Write},
     net::{Shutdown, TcpListener, TcpStream},
     thread,
+    time::Duration,
 };
 
 use muster_testkit::{Signal, Value, wait_for, wait_for_some};
@@ -34,6 +35,17 @@ fn followers_ride_out_a_restart_and_a_freeze() {
     for follower in [run, logs].map(|follower| follower.finish().success()) {
         assert!(follower.text() == expected && follower.errors().lines().count() == 1, "{follower:?}");
     }
+}
+
+#[test]
+fn a_command_dials_again_when_its_first_dial_gets_no_answer() {
+    let cluster = remote();
+    cluster.server().freeze();
+    let status = cluster.muster_in_background(&["status"]);
+    // The fault is a freeze that outlasts the 5 s of one dial.
+    thread::sleep(Duration::from_secs(7));
+    cluster.server().thaw();
+    status.finish().success();
 }
 
 #[test]

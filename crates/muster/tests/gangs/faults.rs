@@ -52,7 +52,7 @@ fn no_fate_sharing() {
     cluster.start_server(Launch::default().wrapper(&["setsid"]));
     let agents: Vec<_> =
         (0..SIZE).map(|number| cluster.spawn_agent(&format!("n{number}"), Launch::default())).collect();
-    // A command that has never reached its server gives up after 5 s, which 64 starts on two cores can take.
+    // A command that has never reached its server gives up after 20 s, which 64 starts on two cores can take.
     for agent in &agents {
         wait_for(&format!("{} to join", agent.name()), || agent.log().contains("connected as node"));
     }

@@ -61,18 +61,20 @@ fn old_jobs_expire_and_unfinished_ones_keep_their_files() {
 fn a_clock_that_jumps_ahead_expires_nothing() {
     require!(has_program("faketime"), "it needs faketime");
     let cluster = Cluster::start(MUSTER, &[]);
-    let [small, large] = [1, 200_000].map(|bytes| {
-        let job = cluster.submit_script(
-            &["--env", &format!("A={}", "x".repeat(bytes / 2)), "--env", &format!("B={}", "x".repeat(bytes / 2))],
-            "true",
-        );
+    let ended = |bytes| {
+        let job = cluster.submit_script(&["--env", &format!("FILLING={}", "x".repeat(bytes))], "true");
         cluster.muster(&["job", "cancel", &job]).success();
         job
-    });
-
-    // The large job's end shows that retention has looked.
-    let launch = Launch::flags(&["--keep-jobs-size", "100KB"]).env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-    restart_with(&cluster, launch.wrapper(&["faketime", "-f", "+3y"]));
-    wait_for("the large job to go", || !jobs(&cluster).contains(&large.parse().unwrap()));
-    assert_eq!(cluster.job(&small)["state"], "canceled");
+    };
+    let small = ended(1);
+    let today = Launch::flags(&["--keep-jobs-size", "20KB"]).env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    for launch in [today.clone(), today.wrapper(&["faketime", "-f", "+3y"])] {
+        // Its going shows that retention has looked.
+        let large = ended(30_000);
+        restart_with(&cluster, launch);
+        wait_for("the large job to go", || !jobs(&cluster).contains(&large.parse().unwrap()));
+        assert_eq!(cluster.job(&small)["state"], "canceled");
+        cluster.server().terminate();
+        cluster.start_server(Launch::default());
+    }
 }
