@@ -1,18 +1,15 @@
 //! The server, as the agent's HTTP requests see it.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use muster_protocol::{api::Problem, wire};
 use muster_trust::{Token, describe, https_client};
 use reqwest::{Client, Method, RequestBuilder, Response, Url, header};
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -25,7 +22,7 @@ pub struct Remote(Arc<Inner>);
 struct Inner {
     servers: Vec<String>,
     /// The one that gave the last link.
-    current: AtomicUsize,
+    current: watch::Sender<usize>,
     /// Keeps no connection, so that a dial never meets a dead one.
     dials: Client,
     requests: Client,
@@ -43,7 +40,7 @@ impl Remote {
         let requests = client().connect_timeout(CONNECT_DEADLINE).pool_idle_timeout(Duration::from_secs(10));
         Ok(Self(Arc::new(Inner {
             servers: servers.iter().map(|server| server.trim_end_matches('/').to_owned()).collect(),
-            current: AtomicUsize::new(0),
+            current: watch::Sender::new(0),
             dials: client().pool_max_idle_per_host(0).build().context("cannot set up TLS")?,
             requests: requests.build().context("cannot set up TLS")?,
             token: token.clone(),
@@ -65,12 +62,19 @@ impl Remote {
     }
 
     pub fn prefer(&self, turn: usize) {
-        self.0.current.store(turn, Ordering::Relaxed);
+        let place = turn % self.0.servers.len();
+        self.0.current.send_if_modified(|current| std::mem::replace(current, place) != place);
+    }
+
+    /// Resolves when a link comes from another server than the one that requests go to now.
+    pub fn moved(&self) -> impl Future<Output = ()> + use<> {
+        let mut current = self.0.current.subscribe();
+        async move { drop(current.changed().await) }
     }
 
     /// The caller sets the deadline.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let server = self.server(self.0.current.load(Ordering::Relaxed));
+        let server = self.server(*self.0.current.borrow());
         self.0.requests.request(method, format!("{server}{path}")).bearer_auth(&self.0.credential)
     }
 }

@@ -156,9 +156,13 @@ impl Carrier {
         let bytes = self.disk.run(move || read(&path, offset, count)).await.map_err(Setback::Unreadable)?;
         // With nothing to send, the request still asks whether the server has more, or wants any.
         let is_empty = bytes.is_empty();
+        let moved = self.remote.moved();
         let request = self.remote.request(Method::POST, &wire::output_path(id, stream, offset));
         let unsent = |error| Setback::Unsent(cause_of(error));
-        let response = request.body(bytes).timeout(REQUEST_DEADLINE).send().await.map_err(unsent)?;
+        let response = tokio::select! {
+            response = request.body(bytes).timeout(REQUEST_DEADLINE).send() => response.map_err(unsent)?,
+            () = moved => return Err(Setback::Unsent("another server has taken over".to_owned())),
+        };
         match response.status() {
             StatusCode::GONE => Err(Setback::Unwanted),
             status if status.is_success() => match response.json::<Stored>().await.map_err(unsent)?.length {

@@ -131,7 +131,24 @@ impl Client {
 
     /// Writes a backup, which begins once the server has copied its database.
     pub async fn backup(&self, sink: &mut impl Write) -> Result<(), Error> {
-        self.send(Request::get(&[&"backup"]).taking(Duration::from_secs(6 * 3600))).await?.copy_to(sink).await
+        let answers = || self.json_with_server::<serde::de::IgnoredAny>(Request::get(&[&"whoami"]));
+        let (server, _) = answers().await?;
+        // The copy may take hours, and a server that has frozen meanwhile must not.
+        let watch = async {
+            loop {
+                tokio::time::sleep(Duration::from_secs(10)).await;
+                match answers().await {
+                    Ok((same, _)) if same == server => {}
+                    Ok(_) => break Error::Broken { server, cause: "another server has taken over".to_owned() },
+                    Err(error) => break error,
+                }
+            }
+        };
+        let answer = tokio::select! {
+            answer = self.send(Request::get(&[&"backup"]).taking(Duration::from_secs(24 * 3600))) => answer?,
+            error = watch => return Err(error),
+        };
+        answer.copy_to(sink).await
     }
 
     /// Gives the connection of a session, which speaks [`muster_protocol::exec`].

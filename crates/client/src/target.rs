@@ -27,6 +27,8 @@ pub struct Target {
 
 #[derive(Debug, thiserror::Error)]
 pub enum TargetError {
+    #[error("{0} was given a token itself; put that in MUSTER_TOKEN, or in a file that --token-file names")]
+    Misplaced(&'static str),
     #[error("{origin}: {cause}")]
     Address { origin: &'static str, cause: BadAddress },
     #[error("{origin}: {cause}")]
@@ -56,6 +58,7 @@ impl Given {
     pub fn read(server: Option<&str>, token_file: Option<&Path>) -> Result<Self, TargetError> {
         let servers = Self::servers(server)?;
         let token = match token_file {
+            Some(path) if is_token(&path.to_string_lossy()) => return Err(TargetError::Misplaced("--token-file")),
             Some(path) => Some(read_token(&path.display().to_string(), fs::File::open(path))?),
             None => variable("MUSTER_TOKEN").map(|text| parse_token("MUSTER_TOKEN", &text)).transpose()?,
         };
@@ -63,8 +66,10 @@ impl Given {
     }
 
     pub fn servers(flag: Option<&str>) -> Result<Option<Vec<String>>, TargetError> {
-        let addresses =
-            |origin, text: &str| address::parse_list(text).map_err(|cause| TargetError::Address { origin, cause });
+        let addresses = |origin, text: &str| match is_token(text) {
+            true => Err(TargetError::Misplaced(origin)),
+            false => address::parse_list(text).map_err(|cause| TargetError::Address { origin, cause }),
+        };
         match flag {
             Some(text) => addresses("--server", text).map(Some),
             None => variable("MUSTER_SERVER").map(|text| addresses("MUSTER_SERVER", &text)).transpose(),
@@ -97,6 +102,10 @@ fn variable(name: &str) -> Option<String> {
 
 pub fn parse_token(origin: &str, text: &str) -> Result<Token, TargetError> {
     text.parse().map_err(|cause| TargetError::Token { origin: origin.to_owned(), cause })
+}
+
+fn is_token(text: &str) -> bool {
+    text.parse::<Token>().is_ok()
 }
 
 pub fn read_token(origin: &str, input: io::Result<impl Read>) -> Result<Token, TargetError> {

@@ -133,10 +133,19 @@ pub struct Needs {
     pub labels: Labels,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gpu_model: Option<String>,
+    /// An agent that can give a task its secrets.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub secrets: bool,
 }
 
 impl Default for Needs {
     fn default() -> Self {
-        Self { resources: Resources::new(Cpus::whole(1), Size(0)), pool: None, labels: Labels::new(), gpu_model: None }
+        Self {
+            resources: Resources::new(Cpus::whole(1), Size(0)),
+            pool: None,
+            labels: Labels::new(),
+            gpu_model: None,
+            secrets: false,
+        }
     }
 }

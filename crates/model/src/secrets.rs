@@ -46,7 +46,7 @@ pub fn check_name(name: &str) -> Result<(), String> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
     if !starts_well || !is_plain || name.len() > LONGEST_NAME {
         return Err(format!(
-            "a secret is named like its variable: up to {LONGEST_NAME} letters, digits and _, with no digit first, \
+            "a secret is named like its variable: up to {LONGEST_NAME} letters, digits, _, . and -, with a letter or _ first, \
              and without its value"
         ));
     }

@@ -12,6 +12,7 @@ pub enum Mismatch {
     TooSmall,
     GpuModel,
     GpusWithdrawn,
+    AgentTooOld,
 }
 
 pub fn admits(offer: &Offer, needs: &Needs) -> Result<(), Mismatch> {
@@ -22,12 +23,12 @@ pub fn admits(offer: &Offer, needs: &Needs) -> Result<(), Mismatch> {
         Err(Mismatch::Labels)
     } else if !needs.resources.fits_in(offer.capacity) {
         Err(Mismatch::TooSmall)
-    } else if devices == 0 {
-        Ok(())
-    } else if of_its_model(offer, needs).count() < devices {
+    } else if devices > 0 && of_its_model(offer, needs).count() < devices {
         Err(Mismatch::GpuModel)
-    } else if usable(offer, needs).count() < devices {
+    } else if devices > 0 && usable(offer, needs).count() < devices {
         Err(Mismatch::GpusWithdrawn)
+    } else if needs.secrets && !offer.knows(Offer::SECRETS) {
+        Err(Mismatch::AgentTooOld)
     } else {
         Ok(())
     }

@@ -64,7 +64,7 @@ pub use crate::{
     config::{Config, DEFAULT_LISTEN, DEFAULT_LOST_AFTER},
     exposure::{DEFAULT_IDLE_TIMEOUT, Exposure},
     machines::panic_is_contained,
-    retention::Retention,
+    retention::{Limit, Retention},
 };
 
 const PAUSE_AFTER_LEAD: Duration = Duration::from_secs(1);
@@ -107,7 +107,8 @@ impl Server {
 
     async fn lead(host: Arc<Host>) -> Result<Self> {
         let (stored, port) = host.take_the_lead().await?;
-        let Stored { store, snapshot, authority, tokens, sessions, vault, files, packs, checkpoints, secrets } = stored;
+        let Stored { store, snapshot, authority, tokens, sessions, vault, files, packs, checkpoints, secrets, kept } =
+            stored;
         let (config, address) = (&host.config, port.listener.local_addr()?);
         let (vitals, news, activity) = (Vitals::default(), Arc::<News>::default(), Arc::new(Activity::new()));
         let invitations = Invitations {
@@ -156,7 +157,7 @@ impl Server {
         parts.vitals.spawn("the webhooks", notify::run(parts.clone(), config.notify.clone()));
         parts.vitals.spawn("the purge", purge::run(parts.clone()));
         parts.vitals.spawn("the freeing of checkpoints", checkpoints::freeing::run(parts.clone()));
-        parts.vitals.spawn("the retention", retention::run(parts.clone(), config.retention, config.lost_after));
+        parts.vitals.spawn("the retention", retention::run(parts.clone(), kept, config.lost_after));
         parts.vitals.spawn_minor(history::run(parts.clone()));
         parts.vitals.spawn("the listener", listener::run(port, parts.clone()));
         tracing::info!("listening on https://{address}, with the data folder {}", config.data_dir.display());

@@ -15,13 +15,15 @@ use crate::{
 };
 
 /// Holds the database's path, relative if that is in the folder.
-const NOTE: &str = "database.path";
+pub const NOTE: &str = "database.path";
 
 /// Call it before the database is opened, which would create it.
 pub fn check(folder: &DataFolder, database: &Path) -> Result<()> {
     let Some(noted) = folder.read(NOTE)? else {
         if folder.path(CERTIFICATE_FILE).exists() && !folder.path(KEY_FILE).exists() && !database.exists() {
-            bail!("{KEY_FILE} is missing, so the data folder belongs to a cluster on PostgreSQL; give its --db, or another --data-dir");
+            bail!(
+                "{KEY_FILE} is missing, so the data folder belongs to a cluster on PostgreSQL; give its --db, or another --data-dir"
+            );
         }
         return Ok(());
     };

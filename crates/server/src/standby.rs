@@ -47,7 +47,7 @@ pub async fn wait_for_the_lead(host: &Arc<Host>, address: &Address) -> Result<St
                     _ => false,
                 };
                 if !may_pass {
-                    return Err(error).with_context(|| format!("cannot use the database {address}"));
+                    return Err(error).with_context(|| format!("cannot serve the cluster in {address}"));
                 }
                 format!("waiting for the database {address}: {error:#}")
             }

@@ -22,6 +22,7 @@ pub struct Stored {
     pub files: Arc<Files>,
     pub packs: Arc<Packs>,
     pub checkpoints: Checkpoints,
+    pub kept: crate::retention::Limits,
 }
 
 /// Every call blocks.
@@ -56,8 +57,9 @@ impl Stored {
         let files = Arc::new(Files::open(folder, vault.clone())?);
         let packs = Arc::new(Packs::open(folder, vault.clone())?);
         let checkpoints = Checkpoints::open(folder, vault.clone(), config.checkpoint_limit)?;
+        let kept = config.retention.settle(&store)?;
         folder.sync()?;
         let secrets = Secrets::open(store.clone(), authority.sealing_key()).context("cannot read the secrets")?;
-        Ok(Self { secrets, store, snapshot, authority, tokens, sessions, vault, files, packs, checkpoints })
+        Ok(Self { secrets, store, snapshot, authority, tokens, sessions, vault, files, packs, checkpoints, kept })
     }
 }

@@ -152,7 +152,7 @@ pub fn copy_files(folder: &DataFolder, issuer: &Authority, known: &[TokenRecord]
         if is_its(&token) {
             folder.replace(&file, &format!("{}\n", token.reveal()), 0o600)?;
         } else {
-            tracing::info!("this server cannot write {file}; copy it from the data folder that has it");
+            tracing::warn!("this server cannot write {file}; copy it from the data folder that has it");
         }
     }
     Ok(())

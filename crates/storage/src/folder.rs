@@ -44,6 +44,11 @@ fn look(location: &Location) -> Result<Object> {
     }
 }
 
+/// Whoever asks may be given a copy from a cache, and must then have been able to read the file itself.
+fn readable(object: Object) -> Result<Object> {
+    File::open(path(&object.location)).map(|_| object).map_err(sorted)
+}
+
 pub fn new_draft_name() -> String {
     format!("{DRAFT_PREFIX}{:032x}", fastrand::u128(..))
 }
@@ -65,7 +70,7 @@ impl Folders {
 
     pub async fn head(&self, location: &Location) -> Result<Object> {
         let location = location.clone();
-        self.run(move || look(&location)).await
+        self.run(move || look(&location).and_then(readable)).await
     }
 
     /// Links to files count as files. Links to folders are not followed.
@@ -83,7 +88,8 @@ impl Folders {
                         folders.push(location);
                     } else if !name.starts_with(DRAFT_PREFIX) {
                         let found = unless_missing(fs::metadata(entry.path()).map_err(sorted))?;
-                        objects.extend(found.filter(Metadata::is_file).map(|found| object(location, &found)));
+                        let found = found.filter(Metadata::is_file).map(|found| object(location, &found));
+                        objects.extend(found.map(|found| unless_missing(readable(found))).transpose()?.flatten());
                     }
                     if objects.len() > most {
                         return Err(too_many(most));

@@ -10,6 +10,9 @@ pub enum Setting {
     Storage,
     /// For how many milliseconds the cluster has had a server.
     Served,
+    /// The limits of retention, in milliseconds and bytes.
+    KeepJobsFor,
+    KeepJobsSize,
 }
 
 impl Setting {
@@ -18,6 +21,8 @@ impl Setting {
             Self::Authority => "authority",
             Self::Storage => "storage",
             Self::Served => "served",
+            Self::KeepJobsFor => "keep_jobs_for",
+            Self::KeepJobsSize => "keep_jobs_size",
         }
     }
 }

@@ -15,6 +15,13 @@ use tar::{Entry, EntryType};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
+/// Whatever the agent's umask, a pool's `user` must be able to pass those that are new.
+fn make_folders(path: &Path) -> io::Result<()> {
+    let missing: Vec<_> = path.ancestors().take_while(|it| !it.as_os_str().is_empty() && !it.exists()).collect();
+    fs::create_dir_all(path)?;
+    missing.iter().try_for_each(|folder| fs::set_permissions(folder, Permissions::from_mode(0o755)))
+}
+
 struct Copier<'a> {
     archive: &'a File,
     /// The same at every try, so that a killed one leaves no lasting litter. Nodes can share a machine or a target.
@@ -28,10 +35,10 @@ pub fn install(archive: &Path, file: &PoolFile, node: &str) -> io::Result<()> {
     let (target, mut entries) = (Path::new(&file.target), tar.entries()?);
     if !file.is_folder {
         let mut entry = entries.next().ok_or_else(|| io::Error::other("its archive is empty"))??;
-        target.parent().map_or(Ok(()), |parent| fs::create_dir_all(parent).map_err(at(parent)))?;
+        target.parent().map_or(Ok(()), |parent| make_folders(parent).map_err(at(parent)))?;
         return copier.put(&mut entry, target);
     }
-    let root = fs::create_dir_all(target).and_then(|()| target.canonicalize())?;
+    let root = make_folders(target).and_then(|()| target.canonicalize())?;
     for entry in entries {
         let mut entry = entry?;
         let name = entry.path()?.into_owned();

@@ -235,7 +235,9 @@ impl Core {
         };
         let gpus = learnt.filter(|_| guess.gpus == capacity.gpus).map_or_else(Vec::new, |offer| offer.gpus.clone());
         let labels = spec.labels.iter().chain(&shape.labels).map(|(name, value)| (name.clone(), value.clone()));
-        let offer = Offer { pool: spec.name.clone(), capacity, gpus, labels: labels.collect(), ..Offer::default() };
+        let knows = vec![Offer::SECRETS.to_owned()];
+        let offer =
+            Offer { pool: spec.name.clone(), capacity, gpus, labels: labels.collect(), knows, ..Offer::default() };
         let is_unknown_host = capacity.cpus == BOUNDLESS.cpus && shape.max == Some(1);
         let mut bin = Bin::imagined(offer);
         bin.most_tasks = if is_unknown_host { 1 } else { u64::MAX };

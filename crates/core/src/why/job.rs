@@ -178,6 +178,9 @@ impl Core {
                 "no node{in_pool}{with_labels} has enough GPUs of the model {:?}; `muster node show` names theirs",
                 needs.gpu_model.as_deref().unwrap_or_default()
             ),
+            Some(Mismatch::AgentTooOld) => {
+                "the agents that could run it are too old for `secrets`; upgrade them".to_owned()
+            }
             Some(Mismatch::GpusWithdrawn) => {
                 format!("no node{in_pool}{with_labels} has enough GPUs left, as some are withdrawn for hardware errors")
             }

@@ -84,7 +84,10 @@ pub fn apply(field: &Field, job: &mut JobFile) -> Result<(), JobFileError> {
         "priority" => spec.priority = field.whole(i32::MIN, i32::MAX)?,
         "max_parallel" => spec.max_parallel = Some(field.whole(1, u32::MAX)?),
         "env" => run.env.extend(entries(field)?),
-        "secrets" => run.secrets = secret_names(field)?,
+        "secrets" => {
+            run.secrets = secret_names(field)?;
+            spec.needs.secrets = !run.secrets.is_empty();
+        }
         "base_env" => run.base_env = Some(entries(field)?),
         "workdir" => run.workdir = Some(field.filled_text()?.to_owned()),
         "upload" => match field.members().as_deref() {

@@ -26,6 +26,9 @@ pub struct BackupFlags {
     /// Read the data folder of a server that is stopped, instead of asking one that runs
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// With --data-dir, the cluster's PostgreSQL database
+    #[arg(long, env = muster_protocol::boot::DB, hide_env_values = true, value_name = "URL")]
+    db: Option<String>,
 }
 
 #[derive(Args)]
@@ -43,7 +46,7 @@ fn refusal(error: anyhow::Error) -> Failure {
     Failure::usage(format!("{error:#}"))
 }
 
-pub async fn back_up(BackupFlags { file, data_dir }: BackupFlags, access: &Access) -> Result {
+pub async fn back_up(BackupFlags { file, data_dir, db }: BackupFlags, access: &Access) -> Result {
     let unwritable = |error: io::Error| Failure::usage(format!("cannot write {}: {error}", file.display()));
     if file.metadata().is_ok_and(|found| !found.is_file()) || file.as_os_str() == "-" {
         return Err(Failure::usage(format!("{} is not a plain file; name one, such as muster.tar", file.display())));
@@ -53,7 +56,7 @@ pub async fn back_up(BackupFlags { file, data_dir }: BackupFlags, access: &Acces
     let draft = tempfile::Builder::new().prefix(".muster-backup-").tempfile_in(folder).map_err(unwritable)?;
     let work = async {
         match &data_dir {
-            Some(dir) => backup::of_stopped_server(dir, draft.reopen().map_err(unwritable)?).await.map_err(refusal),
+            Some(dir) => backup::of_stopped_server(dir, db, draft.reopen().map_err(unwritable)?).await.map_err(refusal),
             None => download(access, draft.as_file()).await,
         }
     };
@@ -99,7 +102,7 @@ pub async fn restore(RestoreFlags { file, data_dir, places }: RestoreFlags) -> R
     let db = if places.db().is_some() { " --db URL" } else { "" };
     let folder = text::shell_word(&data_dir.to_string_lossy()).to_string();
     terminal::note(format!(
-        "stop the former server, and start this one at its address: muster server --data-dir {folder}{db}"
+        "stop the former server, and start this one with its other flags: muster server --data-dir {folder}{db}"
     ));
     Ok(Exit::Success)
 }

@@ -4,6 +4,7 @@ use std::{fmt, str::FromStr};
 
 use clap::Args;
 use muster_model::data::Location;
+use muster_server::Limit;
 
 const UNLIMITED: &str = "unlimited";
 
@@ -29,27 +30,14 @@ fn prefix(url: &str) -> Result<Location, String> {
     url.parse().map(Location::into_prefix)
 }
 
-#[derive(Clone, Copy)]
-pub struct Limit<T>(pub Option<T>);
-
-impl<T: FromStr<Err: fmt::Display> + Default + PartialEq> FromStr for Limit<T> {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text.parse() {
-            _ if text == UNLIMITED => Ok(Self(None)),
-            // Elsewhere that often means no limit.
-            Ok(limit) if limit == T::default() => {
-                Err(format!("that would keep nothing; for no limit, write `{UNLIMITED}`"))
-            }
-            Ok(limit) => Ok(Self(Some(limit))),
-            Err(error) => Err(format!("{error}; for no limit, write `{UNLIMITED}`")),
+pub fn limit<T: FromStr<Err: fmt::Display> + Default + PartialEq>(text: &str) -> Result<Limit<T>, String> {
+    match text.parse() {
+        _ if text == UNLIMITED => Ok(Limit::Unlimited),
+        // Elsewhere that often means no limit.
+        Ok(limit) if limit == T::default() => {
+            Err(format!("that would keep nothing; for no limit, write `{UNLIMITED}`"))
         }
-    }
-}
-
-impl<T: fmt::Display> fmt::Display for Limit<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.as_ref().map_or(UNLIMITED.to_owned(), T::to_string).fmt(f)
+        Ok(limit) => Ok(Limit::Of(limit)),
+        Err(error) => Err(format!("{error}; for no limit, write `{UNLIMITED}`")),
     }
 }

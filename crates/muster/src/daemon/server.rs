@@ -5,11 +5,11 @@ use std::{net::Ipv6Addr, path::PathBuf, process::ExitCode};
 use clap::Args;
 use muster_client::{Home, address};
 use muster_model::{Size, Span, limits};
-use muster_server::{Config, Retention, Server};
+use muster_server::{Config, Limit, Retention, Server};
 
 use super::{
     Role,
-    keeping::{Limit, Places},
+    keeping::{Places, limit},
 };
 use crate::{
     failure::{Failure, Result},
@@ -32,12 +32,13 @@ pub struct Flags {
     advertise: Vec<String>,
     #[command(flatten)]
     places: Places,
-    /// How long an ended job is kept, or `unlimited`
-    #[arg(long, value_name = "DURATION", default_value_t = Limit(Some(Retention::DEFAULT_AGE)))]
-    keep_jobs_for: Limit<Span>,
-    /// How much all ended jobs may hold before the oldest are deleted, or `unlimited`
-    #[arg(long, value_name = "SIZE", default_value_t = Limit(Some(Retention::DEFAULT_SIZE)))]
-    keep_jobs_size: Limit<Size>,
+    /// How long an ended job is kept, or `unlimited` [default: as last given, and at first 90d]
+    #[arg(long, value_name = "DURATION", value_parser = limit::<Span>)]
+    keep_jobs_for: Option<Limit<Span>>,
+    /// How much all ended jobs may hold before the oldest are deleted, or `unlimited` [default: as last given, and at
+    /// first 20GiB]
+    #[arg(long, value_name = "SIZE", value_parser = limit::<Size>)]
+    keep_jobs_size: Option<Limit<Size>>,
     /// How long a node may be silent before its tasks run elsewhere
     #[arg(long, value_name = "DURATION", default_value_t = muster_server::DEFAULT_LOST_AFTER, value_parser = lost_after)]
     lost_after: Span,
@@ -70,7 +71,7 @@ pub fn main(flags: Flags) -> Result<ExitCode> {
         advertise: advertise.map_err(|error| Failure::usage(format!("--advertise: {error}")))?.concat(),
         db: flags.places.db(),
         storage: flags.places.storage,
-        retention: Retention { age: flags.keep_jobs_for.0, size: flags.keep_jobs_size.0 },
+        retention: Retention { age: flags.keep_jobs_for, size: flags.keep_jobs_size },
         lost_after: flags.lost_after,
         output_limit: flags.output_limit,
         upload_limit: flags.upload_limit,

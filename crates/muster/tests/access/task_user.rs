@@ -179,6 +179,36 @@ fn they_work_with_a_data_folder_that_the_user_cannot_reach_and_leave_nothing() {
 }
 
 #[test]
+fn an_input_that_root_has_cached_is_not_given_to_the_user() {
+    require!(is_root(), "it needs root");
+    let cluster = Cluster::start(MUSTER, &[]);
+    cluster.agent_with("a", two_cpus());
+    let private = cluster.write("shared/private", "root's");
+    fs::set_permissions(&private, std::os::unix::fs::PermissionsExt::from_mode(0o600)).unwrap();
+    let inputs = [format!("x=file://{private}"), format!("x=file://{}/shared/", cluster.work().display())];
+    inputs.iter().for_each(|input| drop(run(&cluster, &["--input", input], "true")));
+
+    apply(&cluster, "user: nobody");
+
+    for input in inputs {
+        let job = cluster.submit_script(&["--input", &input], "true");
+        cluster.wait(&job).exits_with(1);
+        assert!(cluster.tasks(&job)[0]["attempts"][0]["reason"].to_string().contains("Permission denied"));
+    }
+}
+
+#[test]
+fn a_pools_files_are_within_reach_whatever_the_agents_umask() {
+    require!(is_root(), "it needs root");
+    let cluster = Cluster::start(MUSTER, &[]);
+    let (file, target) =
+        (cluster.write("app.txt", "app"), cluster.root().join("opt/app/app.txt").display().to_string());
+    apply(&cluster, &format!("user: nobody\nfiles: {{{target}: {file}}}"));
+    cluster.agent_with("a", two_cpus().wrapper(&["sh", "-c", r#"umask 077 && exec "$@""#, "sh"]));
+    assert_eq!(run(&cluster, &[], &format!("cat {target}")), "app");
+}
+
+#[test]
 fn the_paths_of_a_job_have_the_users_rights() {
     require!(is_root(), "it needs root");
     let (cluster, agent) = with_nobody(two_cpus());

@@ -65,6 +65,16 @@ fn a_dry_run_shows_the_first_commands_and_starts_nothing() {
 }
 
 #[test]
+fn a_token_in_the_wrong_place_is_not_repeated() {
+    let cluster = crate::remote();
+    let token = cluster.token("admin");
+    for flag in ["--token-file", "--server"] {
+        let said = cluster.muster(&["status", flag, &token]).errors();
+        assert!(said.contains("was given a token itself") && !said.contains(&token), "{said}");
+    }
+}
+
+#[test]
 fn what_the_server_refuses_exits_with_2() {
     let cluster = local();
     cluster.muster(&words("run --array 1-2 -- true")).success();

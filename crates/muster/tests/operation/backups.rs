@@ -98,13 +98,61 @@ fn a_cluster_moves_to_postgres_to_object_storage_and_back() {
         assert_eq!(scene.json(&["job", "list"]), jobs);
         scene.spawn(scene.command(&["status"]).env("MUSTER_TOKEN", viewer.trim())).finish().success();
         if !flags.is_empty() {
-            scene.muster(&["backup", "backup.tar"]).success();
+            if step == 1 {
+                scene.muster(&["backup", "backup.tar"]).success();
+            }
             server.kill();
+            if step == 0 {
+                let words =
+                    ["backup", "backup.tar", "--data-dir", server.data_dir().to_str().unwrap(), "--db", flags[1]];
+                wait_for("the lock to go", || {
+                    first.sql("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'") == "0"
+                });
+                scene.muster(&words).success();
+            }
         }
     }
     scene.stop_store();
     scene.agent("b", &["--cpus", "1"]);
     belongings.prove(&scene);
+}
+
+#[test]
+fn a_restore_that_failed_is_run_again_and_still_replaces_nothing() {
+    require_postgres!();
+    let (cluster, postgres) = (Cluster::start(MUSTER, &[]), Postgres::start());
+    let job = cluster.submit_script(&["--each", &cluster.write("lines", "a\n")], "true");
+    cluster.muster(&["backup", "backup.tar"]).success();
+    cluster.server().terminate();
+    let folder = cluster.root().join("restored").to_string_lossy().into_owned();
+    let refusal = |flags: &[&str]| {
+        cluster.muster(&[&["restore", "backup.tar", "--data-dir", &folder], flags].concat()).exits_with(2).errors()
+    };
+
+    refusal(&["--db", "sqlite:typo/muster.db"]);
+    let other = format!("sqlite:{}/muster.db", cluster.server().data_dir().display());
+    assert!(refusal(&["--db", &other]).contains("exists already"));
+
+    // The first try makes the tables, and the second fails at its last step.
+    assert!(refusal(&["--db", &postgres.url(), "--storage", "file:///dev/null/x"]).contains("storage"));
+    postgres.sql("ALTER TABLE muster.jobs ADD CONSTRAINT never CHECK (false)");
+    let flags = ["--db", &postgres.url(), "--storage", &format!("file://{}/files", cluster.root().display())];
+    assert!(refusal(&flags).contains("cannot write to the database"));
+    postgres.sql("ALTER TABLE muster.jobs DROP CONSTRAINT never");
+    restored(&cluster, "restored", &flags, Launch::default());
+    cluster.agent("a", &[]);
+    cluster.wait(&job).success();
+}
+
+#[test]
+fn a_token_whose_file_the_backup_lacks_stays_valid() {
+    let cluster = Cluster::start(MUSTER, &[]);
+    let join = cluster.token("join");
+    fs::remove_file(cluster.server().data_dir().join("join.token")).unwrap();
+    cluster.muster(&["backup", "backup.tar"]).success();
+    cluster.server().kill();
+    restored(&cluster, "restored", &[], Launch::default());
+    cluster.agent_with("a", Launch::default().env("MUSTER_TOKEN", &join));
 }
 
 #[test]

@@ -1,7 +1,8 @@
 use std::{fs, net::SocketAddr};
 
 use muster_testkit::{
-    Cluster, Daemon, Direction, Launch, Network, Postgres, has_program, is_root, json, own_address, require, wait_for,
+    Cluster, Daemon, Direction, Launch, Network, Postgres, Signal, has_program, is_root, json, own_address, process,
+    require, wait_for, wait_for_some,
 };
 
 use crate::{
@@ -128,31 +129,28 @@ fn a_restart_of_postgres_stops_no_task() {
     });
 }
 
-/// The frozen server has a launch to repeat, which is due when it wakes and needs no commit.
+/// The server has yet to notice its successor, as when it wakes from a freeze. Its calls need no commit.
 #[test]
-fn a_former_leader_launches_nothing() {
+fn a_former_leader_calls_no_provider() {
     require_postgres!();
     let postgres = Postgres::start();
-    let launch = Launch::flags(&["--db", &postgres.url()]);
-    let cloud = Cloud::with_server(launch.clone());
+    let cloud = Cloud::with_server(Launch::flags(&["--db", &postgres.url()]));
     cloud.on("launch", |_| Act::Say(crate::cloud::FAILURE.to_owned()));
     cloud.apply(json!({"min": 1, "max": 1}));
     cloud.wait_for_calls("launch", 1);
-    let former = cloud.server();
-    let successor = add_standby(&cloud, own_address(), &launch);
-    wait_for_lead(&successor, || former.freeze());
+    let pulse =
+        wait_for_some("the lock", || postgres.sql("SELECT pid FROM pg_locks WHERE locktype = 'advisory'").parse().ok());
+    let steps_down = cloud.server().log().matches(STEPS_DOWN).count();
 
-    // With its successor frozen in turn and the database closed to it, any further call is the former leader's.
-    successor.freeze();
-    let is_provider = |pid: &u32| muster_testkit::process::arguments(*pid).concat().contains("cloud/provider");
-    wait_for("the successor's calls to end", || !cloud.processes().iter().any(is_provider));
-    postgres.sql("ALTER USER muster NOLOGIN");
-    let calls = || cloud.calls("launch").len() + cloud.calls("list").len();
-    let before = calls();
-    former.thaw();
+    process::signal(pulse, Signal::STOP);
+    postgres.sql("UPDATE muster.leader SET epoch = epoch + 1");
+    let before = ["launch", "list"].map(|verb| (verb, cloud.calls(verb).len()));
+    wait_for_line(&cloud.server(), STEPS_DOWN, steps_down + 1);
 
-    wait_for_line(&former, "waiting for the database", 1);
-    assert_eq!(calls(), before);
+    let after = before.map(|(verb, calls)| cloud.calls(verb).len() - calls);
+    process::signal(pulse, Signal::CONT);
+    // One of each may have been under way.
+    assert!(after.iter().all(|calls| *calls <= 1), "{after:?}");
 }
 
 fn the_standby_has_every_file(cluster: &Cluster, second: SocketAddr, launch: &Launch) -> Belongings {

@@ -76,6 +76,19 @@ fn every_data_folder_opens_whole() {
 }
 
 #[test]
+fn a_backup_leaves_an_old_folder_as_it_is_and_an_upgrade_turns_on_no_retention() {
+    let (cluster, folder) = samples_with("server").next().unwrap();
+    let contents = || ["muster.db", "muster.db-wal"].map(|name| fs::read(folder.join(name)).unwrap());
+    let before = contents();
+    cluster.muster(&["backup", "old.tar", "--data-dir", "server"]).success();
+    assert!(contents() == before);
+
+    let server = cluster.start_server(restore(&cluster, Path::new("old.tar")));
+    assert!(server.log().contains("kept for any time, and up to any size"));
+    assert_eq!(cluster.job("3")["state"], "held");
+}
+
+#[test]
 fn every_backup_restores_whole() {
     for (cluster, backup) in samples_with("backup.tar") {
         cluster.start_server(restore(&cluster, &backup));

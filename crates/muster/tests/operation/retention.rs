@@ -30,7 +30,10 @@ fn retention() {
     let folder = cluster.server().data_dir().to_owned();
     assert!(bytes_under(&folder) > 14_000_000);
 
-    restart_with(&cluster, Launch::flags(&["--keep-jobs-size", "9MB"]));
+    // The cluster remembers a limit.
+    cluster.server().terminate();
+    cluster.start_server(Launch::flags(&["--keep-jobs-size", "9MB"]));
+    restart_with(&cluster, Launch::default());
     wait_for("the oldest jobs to go", || jobs(&cluster) == [3, 4]);
     wait_for("their space to come back", || bytes_under(&folder) < 9_000_000);
     assert!(messages(&cluster, "job_deleted").iter().all(|message| message.contains("retention")));

@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{self, Read},
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
     sync::Arc,
 };
 
@@ -14,21 +14,24 @@ use muster_model::{
     records::{Batch, Counters, Event, HoldCause},
 };
 use muster_storage::Location;
-use muster_store::{Candidate, Setting, Skips, Store};
+use muster_store::{Candidate, Setting, Skips, Store, TokenRecord};
 
 use super::{
     STAGE, Summary, TOKEN_FILES,
     read::{self, is_stored_file},
 };
 use crate::{
-    authority::{Authority, KEY_FILE},
+    authority::{Authority, CERTIFICATE_FILE, KEY_FILE},
     clock,
     config::{DATABASE_FILE, Database},
-    folder::{DataFolder, LOCK_FILE, private_file, remove_folder, sync_folder},
+    folder::{DataFolder, LOCK_FILE, private_file, remove_folder, remove_if_there, sync_folder},
     pairing,
     records::blocking,
-    vault::{Objects, Vault},
+    vault::{Objects, SHELVES, Vault},
 };
+
+/// Holds the prefix that this restore found free.
+const CLAIMED: &str = "restoring/storage";
 
 pub struct Destination {
     pub data_dir: PathBuf,
@@ -57,27 +60,52 @@ pub async fn restore(backup: PathBuf, to: Destination) -> Result<Restored> {
     blocking(move || read::verify(&path)).await.with_context(|| format!("cannot use {}", backup.display()))?;
     let folder = DataFolder::lock(&to.data_dir).await?;
     blocking(move || {
-        // The stage is the mark that all in the folder is ours. It stays after a failure.
-        remove_folder(&folder.path(STAGE))?;
+        let earlier = Earlier::clear(&folder)?;
         let stage = folder.subfolder(STAGE)?;
         folder.sync()?;
-        let restored = unpack(&backup, &folder, &stage, &database, to.storage.as_ref())?;
+        let restored = unpack(&backup, &folder, &stage, &earlier, &database, to.storage.as_ref())?;
         remove_folder(&stage)?;
         folder.sync().map(|()| restored)
     })
     .await
 }
 
-fn open_empty(database: &Database, folder: &DataFolder) -> Result<Store> {
+/// What a restore into this folder that did not end has made outside it. Only that may be replaced.
+struct Earlier {
+    database: Option<PathBuf>,
+    prefix: Option<String>,
+}
+
+impl Earlier {
+    /// The stage, which stays after a failure, is the mark that the server's files in the folder are a restore's.
+    fn clear(folder: &DataFolder) -> Result<Self> {
+        let database = pairing::database_of(&folder.path(""))?.map(path::absolute).transpose()?;
+        SHELVES.iter().try_for_each(|shelf| remove_folder(&folder.path(shelf)))?;
+        for name in [KEY_FILE, CERTIFICATE_FILE].iter().chain(&TOKEN_FILES) {
+            remove_if_there(&folder.path(name))?;
+        }
+        for entry in fs::read_dir(folder.path(STAGE)).into_iter().flatten() {
+            let path = entry?.path();
+            if path != folder.path(CLAIMED) {
+                fs::remove_file(path)?;
+            }
+        }
+        Ok(Self { database, prefix: folder.read(CLAIMED)? })
+    }
+}
+
+fn open_empty(database: &Database, folder: &DataFolder, earlier: &Earlier) -> Result<Store> {
     let store = match database {
         Database::Sqlite(path) => {
-            let is_ours = path.starts_with(folder.path("")) || pairing::database_of(&folder.path(""))?.is_some();
+            let whole = path::absolute(path)?;
+            let is_ours =
+                earlier.database.as_ref() == Some(&whole) || whole == path::absolute(folder.path(DATABASE_FILE))?;
             ensure!(is_ours || !path.exists(), "it exists already; a restore replaces nothing, so name a new file");
-            pairing::check(folder, path)?;
-            pairing::note(folder, path)?;
-            return Ok(Store::open(path)?);
+            let store = Store::open(path)?;
+            return pairing::note(folder, path).map(|()| store);
         }
         Database::Postgres(address) => {
+            remove_if_there(&folder.path(pairing::NOTE))?;
             let mut candidate = Candidate::new((**address).clone());
             let is_used = candidate.read(|view| view.setting(Setting::Authority))?.flatten().is_some();
             if is_used { None } else { candidate.try_to_lead()? }
@@ -90,16 +118,20 @@ fn unpack(
     backup: &Path,
     folder: &DataFolder,
     stage: &Path,
+    earlier: &Earlier,
     database: &Database,
     storage: Option<&Location>,
 ) -> Result<Restored> {
-    let store = Arc::new(open_empty(database, folder).with_context(|| format!("cannot use the database {database}"))?);
+    let store =
+        Arc::new(open_empty(database, folder, earlier).with_context(|| format!("cannot use the database {database}"))?);
     let objects = storage.map(|prefix| Objects::new(prefix.clone(), folder)).transpose()?;
     if let Some((objects, prefix)) = objects.as_ref().zip(storage)
+        && earlier.prefix != Some(prefix.to_string())
         && objects.owner().with_context(|| format!("cannot use the storage {prefix}"))?.is_some()
     {
         bail!("a cluster keeps its files under {prefix}; a restore replaces nothing, so name a new prefix");
     }
+    storage.map_or(Ok(()), |prefix| folder.replace(CLAIMED, &prefix.to_string(), 0o600))?;
     let vault = Vault::new(folder, store.clone(), objects);
     let summary = read::read(backup, |name, content| {
         let draft = stage.join(if is_stored_file(name) { "file" } else { name });
@@ -115,6 +147,12 @@ fn unpack(
     let key = fs::read_to_string(stage.join(KEY_FILE))?;
     records.set(Setting::Authority, store.is_shared().then_some(&key))?;
     records.set(Setting::Storage, storage.map(Location::to_string).as_deref())?;
+    // The server would replace a token whose file is missing, and so void it.
+    let is_fileless =
+        |token: &TokenRecord| token.in_data_folder && !stage.join(format!("{}.token", token.role)).exists();
+    let fileless = records.read(|view| view.tokens())?.into_iter().filter(is_fileless);
+    let fileless: Vec<_> = fileless.map(|token| TokenRecord { in_data_folder: false, ..token }).collect();
+    records.change_tokens(&[], &fileless, &[])?;
     let (jobs, held) = set_apart(&records, summary.made)?;
 
     let authority = Authority::publish(folder, &key)?;

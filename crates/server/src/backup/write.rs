@@ -7,16 +7,16 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, ensure};
-use muster_store::{Setting, Store};
+use anyhow::{Context, Result, bail, ensure};
+use muster_store::{Candidate, Setting, Store};
 use tempfile::TempDir;
-use tokio::sync::OwnedRwLockWriteGuard;
+use tokio::{runtime::Handle, sync::OwnedRwLockWriteGuard};
 
 use super::{FORMAT, MANIFEST, Manifest, SUMS, TOKEN_FILES, read::Hashing};
 use crate::{
-    authority::KEY_FILE,
+    authority::{Authority, CERTIFICATE_FILE, KEY_FILE},
     clock,
-    config::DATABASE_FILE,
+    config::{DATABASE_FILE, Database},
     folder::{DRAFTS, DataFolder},
     pairing,
     records::blocking,
@@ -103,25 +103,31 @@ impl<W: Write> Archive<W> {
     }
 }
 
-/// Of a SQLite cluster whose server does not run, so that nothing can happen after it.
-pub async fn of_stopped_server(data_dir: &Path, sink: File) -> Result<()> {
-    let noted = pairing::database_of(data_dir)?;
-    ensure!(
-        noted.is_some(),
-        "{} is not the data folder of a SQLite cluster; for one on PostgreSQL, leave out --data-dir while its server runs",
-        data_dir.display()
-    );
-    let folder = DataFolder::lock(data_dir).await.context("to back up a server that runs, leave out --data-dir")?;
-    let (folder, store, vault) = blocking(move || {
-        let database = noted.unwrap_or_default();
-        let cannot_use = || format!("cannot use the database {}", database.display());
-        database.metadata().with_context(cannot_use)?;
-        let store = Arc::new(Store::open(&database).with_context(cannot_use)?);
+/// Of a cluster that has no server now, so that nothing can happen after it. `db` is needed only for PostgreSQL.
+pub async fn of_stopped_server(data_dir: &Path, db: Option<String>, sink: File) -> Result<()> {
+    const RUNNING: &str = "to back up a cluster that runs, leave out --data-dir";
+    ensure!(data_dir.join(CERTIFICATE_FILE).exists(), "{} is not a server's data folder", data_dir.display());
+    let database = match (pairing::database_of(data_dir)?, db) {
+        (Some(path), _) => Database::Sqlite(path),
+        (None, Some(url)) => Database::named(Some(&url), data_dir)?,
+        (None, None) => bail!("{} belongs to a cluster on PostgreSQL; give its --db too", data_dir.display()),
+    };
+    let folder = DataFolder::lock(data_dir).await.context(RUNNING)?;
+    blocking(move || {
+        let scratch = TempDir::new_in(folder.subfolder(DRAFTS)?)?;
+        let open = || match &database {
+            Database::Sqlite(path) => Ok(Store::open_copy(path, &scratch.path().join(DATABASE_FILE))?),
+            Database::Postgres(address) => {
+                let mut candidate = Candidate::new((**address).clone());
+                Authority::check_pairing(&folder, candidate.read(|view| view.setting(Setting::Authority))?.flatten())?;
+                candidate.try_to_lead()?.with_context(|| format!("a server leads it; stop every server, or {RUNNING}"))
+            }
+        };
+        let store = Arc::new(open().with_context(|| format!("cannot use the database {database}"))?);
         let objects = Objects::noted(store.read(|view| view.setting(Setting::Storage))?, None, &folder)?;
         let vault = Arc::new(Vault::new(&folder, store.clone(), objects));
-        anyhow::Ok((folder, store, vault))
+        let kept = Handle::current().block_on(vault.keep_all());
+        Backup::begin(&folder, &store, vault, kept)?.write(sink)
     })
-    .await?;
-    let kept = vault.keep_all().await;
-    blocking(move || Backup::begin(&folder, &store, vault, kept)?.write(sink)).await
+    .await
 }

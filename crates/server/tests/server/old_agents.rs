@@ -31,13 +31,14 @@ async fn one_that_would_skip_the_pools_user_gets_no_task_until_the_key_goes() {
 }
 
 #[tokio::test]
-async fn one_that_would_skip_a_jobs_secrets_does_not_start_its_task() {
+async fn one_that_would_skip_a_jobs_secrets_gets_only_other_jobs() {
     let cluster = Cluster::start().await;
     let mut agent = Agent::join(&cluster, "n").await;
     succeeds(cluster.request("PUT /v1/secrets/KEY").json(&json!({"value": "v"}))).await;
     cluster.submit(json!({"command": "true", "secrets": ["KEY"]})).await;
+    assert!(cluster.ok("GET /v1/jobs/1").await["reason"].as_str().unwrap().contains("too old for `secrets`"));
 
-    let order = agent.order().await;
+    cluster.submit(json!({"command": "true"})).await;
 
-    assert!(order.secrets.is_empty() && order.params.unwrap_err().contains("too old"));
+    assert_eq!(agent.order().await.task.job.0, 2);
 }

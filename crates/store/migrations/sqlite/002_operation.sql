@@ -15,6 +15,9 @@ CREATE TABLE settings (
     name TEXT PRIMARY KEY,
     value TEXT NOT NULL
 ) STRICT;
+-- Jobs that were stored before there was retention must not go because of an upgrade.
+INSERT INTO settings SELECT column1, '18446744073709551615' FROM (VALUES ('keep_jobs_for'), ('keep_jobs_size')), counters
+WHERE job > 0;
 
 -- What a job held when it had ended in this `round`. `noticed` is in milliseconds for which the cluster had been served.
 CREATE TABLE job_sizes (

@@ -31,6 +31,10 @@ impl FromStr for Address {
 
     /// No error repeats the URL.
     fn from_str(url: &str) -> Result<Self, String> {
+        // Part of the password would be taken for the host, and so be shown and looked up.
+        if url.matches('@').count() > 1 {
+            return Err("it has more than one @; in a name or a password, write %40".to_owned());
+        }
         // The library knows neither the modes that verify, nor the files.
         let after_password = url.find('@').unwrap_or(0);
         let (start, query) = url.split_at(url[after_password..].find('?').map_or(url.len(), |at| after_password + at));
@@ -99,6 +103,7 @@ mod tests {
             ("a/jobs?sslmode=maybe", "\"maybe\""),
             ("a/jobs?colour=red", "colour"),
             ("/jobs", "no host"),
+            ("hunter2/x@a/jobs", "%40"),
             ("a/jobs?sslmode=verify-full&sslrootcert=/no/such", "/no/such"),
             ("a/jobs?sslcert=/only/one", "sslkey"),
         ] {

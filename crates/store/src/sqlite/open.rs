@@ -27,28 +27,8 @@ impl Store {
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         // SQLite would take a relative path that starts with `file:` for a URL.
         let path = std::path::absolute(path)?;
-        let lock = private_file(&beside(&path, "-lock"))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => OpenError::InUse,
-            TryLockError::Error(error) => error.into(),
-        })?;
-        let log = beside(&path, "-wal");
-        let has_log = log_bytes(&path) > 0;
-        if !path.try_exists()? {
-            if has_log {
-                return Err(OpenError::Damaged(format!("only its log, {}, is left", log.display())));
-            }
-            create(&path)?;
-        }
-        let bytes = fs::metadata(&path)?.len();
-        if bytes == 0 {
-            return Err(OpenError::Damaged("the file is empty".into()));
-        }
-
-        let mut connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        // Closing would otherwise write the log into a file that is being refused.
-        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
-        let version = check(&connection, bytes)?;
+        let lock = lock_and_create(&path)?;
+        let (mut connection, version) = connect_and_check(&path)?;
         connection.execute_batch(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 8388608;
              PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32768;",
@@ -60,6 +40,42 @@ impl Store {
         let writer = Mutex::new(Writer { connection, durability: Durability::Synced });
         Ok(Self { engine: Engine::Sqlite(Box::new(Sqlite { path, readers: Mutex::default(), writer, _lock: lock })) })
     }
+
+    /// Opens a copy, so that a database of an older format stays as its own release needs it.
+    pub fn open_copy(path: &Path, copy_path: &Path) -> Result<Self, OpenError> {
+        let path = std::path::absolute(path)?;
+        fs::metadata(&path)?;
+        let _lock = lock_and_create(&path)?;
+        copy(&connect_and_check(&path)?.0, copy_path)?;
+        Self::open(copy_path)
+    }
+}
+
+fn lock_and_create(path: &Path) -> Result<File, OpenError> {
+    let lock = private_file(&beside(path, "-lock"))?;
+    lock.try_lock().map_err(|error| match error {
+        TryLockError::WouldBlock => OpenError::InUse,
+        TryLockError::Error(error) => error.into(),
+    })?;
+    if !path.try_exists()? {
+        if log_bytes(path) > 0 {
+            return Err(OpenError::Damaged(format!("only its log, {}, is left", beside(path, "-wal").display())));
+        }
+        create(path)?;
+    }
+    Ok(lock)
+}
+
+fn connect_and_check(path: &Path) -> Result<(Connection, usize), OpenError> {
+    let (bytes, has_log) = (fs::metadata(path)?.len(), log_bytes(path) > 0);
+    if bytes == 0 {
+        return Err(OpenError::Damaged("the file is empty".into()));
+    }
+    let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    // Closing would otherwise write the log into a file that is being refused.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
+    let version = check(&connection, bytes)?;
+    Ok((connection, version))
 }
 
 pub(super) fn log_bytes(path: &Path) -> u64 {

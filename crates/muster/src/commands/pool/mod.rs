@@ -71,7 +71,9 @@ async fn delete(cluster: &Cluster, One { name, form }: One) -> Result<()> {
     });
     terminal::print_line(match left.await? {
         None => format!("pool {name} is deleted"),
-        Some(Pool { scaling: None, .. }) => format!("pool {name} is deleted; its nodes stay, with nothing to prepare"),
+        Some(Pool { scaling: None, .. }) => format!(
+            "pool {name} is deleted; its nodes stay, with nothing to prepare, and run tasks as their agents' own user"
+        ),
         Some(_) => format!(
             "pool {name} is being deleted: its machines finish their tasks, and are then deleted; to follow it: muster \
              why --pool {name}"
