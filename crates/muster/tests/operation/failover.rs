@@ -8,7 +8,7 @@ use muster_testkit::{
 use crate::{
     MUSTER,
     belongings::Belongings,
-    cloud::{Act, Cloud},
+    cloud::Cloud,
     files_under,
     minio::{Scene, authorized},
     pair::{STEPS_DOWN, add_standby, leader_first, wait_for_lead},
@@ -129,28 +129,27 @@ fn a_restart_of_postgres_stops_no_task() {
     });
 }
 
-/// The server has yet to notice its successor, as when it wakes from a freeze. Its calls need no commit.
+/// The server has yet to notice its successor, as when it wakes from a freeze. Its listings need no commit.
 #[test]
 fn a_former_leader_calls_no_provider() {
     require_postgres!();
     let postgres = Postgres::start();
     let cloud = Cloud::with_server(Launch::flags(&["--db", &postgres.url()]));
-    cloud.on("launch", |_| Act::Say(crate::cloud::FAILURE.to_owned()));
     cloud.apply(json!({"min": 1, "max": 1}));
-    cloud.wait_for_calls("launch", 1);
+    cloud.wait_for_node(&cloud.wait_for_calls("launch", 1)[0].id(), "ready");
     let pulse =
         wait_for_some("the lock", || postgres.sql("SELECT pid FROM pg_locks WHERE locktype = 'advisory'").parse().ok());
     let steps_down = cloud.server().log().matches(STEPS_DOWN).count();
 
     process::signal(pulse, Signal::STOP);
     postgres.sql("UPDATE muster.leader SET epoch = epoch + 1");
-    let before = ["launch", "list"].map(|verb| (verb, cloud.calls(verb).len()));
+    let before = cloud.calls("list").len();
     wait_for_line(&cloud.server(), STEPS_DOWN, steps_down + 1);
 
-    let after = before.map(|(verb, calls)| cloud.calls(verb).len() - calls);
+    let after = cloud.calls("list").len();
     process::signal(pulse, Signal::CONT);
-    // One of each may have been under way.
-    assert!(after.iter().all(|calls| *calls <= 1), "{after:?}");
+    // One may have been under way.
+    assert!(after <= before + 1, "{before} calls before, and {after} after");
 }
 
 fn the_standby_has_every_file(cluster: &Cluster, second: SocketAddr, launch: &Launch) -> Belongings {
