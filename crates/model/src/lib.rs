@@ -1,10 +1,11 @@
 //! Ids, job specs and their readers, and the records that are stored.
 
 mod array;
+pub mod blank;
 pub mod checkpoints;
 pub mod cloud;
 pub mod data;
-mod document;
+pub mod document;
 pub mod each;
 pub mod early_stopping;
 pub mod exit;

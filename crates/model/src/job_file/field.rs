@@ -44,6 +44,9 @@ impl Field {
         let Value::Map(entries) = &root.value else {
             return Err(error(Some(root.line), &format!("a {kind} file is a map of keys to values, like `{example}`")));
         };
+        if let Some((line, cause)) = crate::blank::first_in(entries) {
+            return Err(error(Some(line), &cause));
+        }
         let (source, mut fields) = (Source::File(file_name.into()), Vec::new());
         for entry in entries.iter() {
             let key = known_key(&entry.key).map_err(|cause| error(Some(entry.line), &cause))?;

@@ -1,0 +1,43 @@
+//! Other tools' files, translated to job and pool files. It does no I/O.
+
+pub mod account;
+pub mod draft;
+pub mod secrets;
+pub mod slurm;
+
+pub use self::{
+    account::{Fate, Setting},
+    draft::{Draft, Kind, Written, Yaml},
+};
+
+/// A file to import. Its name is for messages and for naming what is written, and never decides what it is.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub name: &'a str,
+    pub bytes: &'a [u8],
+}
+
+impl Source<'_> {
+    /// Without its folder and ending.
+    pub fn stem(&self) -> &str {
+        std::path::Path::new(self.name).file_stem().and_then(|stem| stem.to_str()).unwrap_or(self.name)
+    }
+}
+
+/// What one source became, or several that belong together.
+#[derive(Default)]
+pub struct Translation {
+    pub drafts: Vec<Draft>,
+    pub settings: Vec<Setting>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ImportError(String);
+
+impl ImportError {
+    pub fn new(source: &str, line: Option<u64>, cause: impl std::fmt::Display) -> Self {
+        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+        Self(secrets::hide(&format!("{source}{line}: {cause}")).into_owned())
+    }
+}

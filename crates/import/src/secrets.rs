@@ -1,0 +1,127 @@
+//! Text that plainly holds a secret, by the name beside it or by its own form.
+
+use std::{borrow::Cow, sync::LazyLock};
+
+use muster_model::blank;
+use regex_automata::{Input, meta::Regex, util::syntax};
+
+const ANYWHERE: &[&str] = &["password", "passwd", "passphrase", "apikey", "secretkey", "accesskey", "connectionstring"];
+const LAST_WORDS: &[&str] = &["token", "secret", "pass", "pw", "credential", "credentials", "sas", "pat", "auth"];
+/// Before `key`, these make it something else.
+const OTHER_KEYS: &[&str] = &["public", "ssh", "sort", "metric", "cache", "text", "label", "input", "output", "data"];
+/// Before `token`, these make it a word of a language model.
+const OTHER_TOKENS: &[&str] =
+    &["eos", "bos", "pad", "unk", "sep", "cls", "mask", "per", "stop", "start", "placeholder"];
+const PLACES: &[&str] = &["file", "path", "dir", "stdin", "name"];
+
+const VALUE: &str = r#"("[^"]*"|'[^']*'|[^\s"';&|)]+)"#;
+
+fn regex(patterns: &[&str]) -> Regex {
+    let mut builder = Regex::builder();
+    builder.syntax(syntax::Config::new().unicode(false).utf8(false));
+    builder.build_many(patterns).expect("the patterns are valid")
+}
+
+/// A name, and the value that it is given.
+static NAMED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    [
+        regex(&[&format!(r#"([\w.-]+)(?:=|["']:\s*|\s=\s){VALUE}"#)]),
+        regex(&[&format!(r"(?:^|\s)--([\w-]+)[ \t]+{}", VALUE.replace(r"|[^\s", r#"|[^\s"';&|)-][^\s"#))]),
+        regex(&[&format!(r"\sset[ \t]+([\w.-]+)[ \t]+{VALUE}")]),
+    ]
+});
+
+/// The first group is a secret whatever its name.
+static FORMS: LazyLock<Regex> = LazyLock::new(|| {
+    regex(&[
+        r"(-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*-----|$))",
+        r#"://[^\s/:@"']*:([^\s/"']+)@"#,
+        r"https?://([\w-]{20,})@",
+        r#"[?&](?i:sig|signature|x-amz-signature|x-goog-signature)=([^\s&"']+)"#,
+        r#"(?i:authorization: *(?:\w+ +)?|bearer +|(?:api-key|-token): *)([^\s"']{6,})"#,
+        r"\b((?:AKIA|ASIA)[0-9A-Z]{16}|AIza[\w-]{35}|eyJ[\w-]{8,}\.eyJ[\w.-]+)",
+        r"\b((?:gh[pousr]_|hf_)[A-Za-z0-9]{20,}|(?:github_pat_|glpat-|sk-|xox[abprs]-|muster1_)[\w-]{20,})",
+        r"hooks\.slack\.com/services/([\w/]+)",
+        &format!(r"(?:\blogin|sshpass)\b[^\n;&|]*?\s-p[ =]?{VALUE}"),
+        &format!(r"\bmysql\w*\s(?:[^\n;&|]*?\s)?-p{VALUE}"),
+        &format!(r"\becho\s+{VALUE}\s*\|[^\n;&|]*--password-stdin"),
+        r#"\bcurl\b[^\n;&|]*?\s(?:-u|--user)[ =]?["']?[^\s:]+:([^\s"']+)"#,
+        r#"\bwandb login (?:--\S+ )*["']?(\w[\w-]{15,})"#,
+    ])
+});
+
+/// What stands in the place of a secret.
+pub fn mark() -> String {
+    blank::mark("a secret that was not copied, see muster secret")
+}
+
+/// Whether a variable's value must not be copied.
+pub fn is_secret(name: &str, value: &str) -> bool {
+    is_secret_setting(name, value) || hide(value) != value
+}
+
+/// Whether the name alone says so.
+pub(crate) fn is_secret_setting(name: &str, value: &str) -> bool {
+    names_a_secret(name) && is_literal(value)
+}
+
+fn names_a_secret(name: &str) -> bool {
+    let mut spaced = String::new();
+    for (before, c) in " ".chars().chain(name.chars()).zip(name.chars()) {
+        spaced.extend((before.is_ascii_lowercase() && c.is_ascii_uppercase()).then_some(' '));
+        spaced.push(c.to_ascii_lowercase());
+    }
+    let words = Vec::from_iter(spaced.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty()));
+    match words[..] {
+        _ if name.starts_with('/') => false,
+        [.., last] if PLACES.contains(&last) => false,
+        _ if ANYWHERE.iter().any(|part| words.concat().contains(part)) || words.contains(&"secret") => true,
+        [.., before, "key"] => !OTHER_KEYS.contains(&before),
+        [.., before, "token"] => !OTHER_TOKENS.contains(&before),
+        [_, .., "pwd"] => true,
+        [.., last] => LAST_WORDS.contains(&last),
+        [] => false,
+    }
+}
+
+/// As against a switch, a file that holds the secret, or a variable that does.
+fn is_literal(value: &str) -> bool {
+    let is_quoted_text = value.starts_with('\'');
+    let value = value.trim_matches(['"', '\'', '\\']);
+    let is_variable = value.strip_prefix('$').is_some_and(|name| {
+        name.starts_with(['{', '(']) || !is_quoted_text && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    });
+    let is_file = value.starts_with(['/', '~', '.', '$']) && value.contains('/') && value.contains('.');
+    let is_switch = ["", "true", "false", "yes", "no", "none", "0", "1"].contains(&&*value.to_ascii_lowercase());
+    !(is_variable || is_file || is_switch || value.starts_with(['`', '<']) || value.starts_with("{{"))
+}
+
+/// The text with a [`mark`] for each secret in it.
+pub fn hide(text: &str) -> Cow<'_, str> {
+    let mut spans = Vec::new();
+    for regex in &*NAMED {
+        let (mut found, mut from) = (regex.create_captures(), 0);
+        loop {
+            regex.search_captures(&Input::new(text).range(from..), &mut found);
+            let (Some(name), Some(value)) = (found.get_group(1), found.get_group(2)) else { break };
+            let is_hidden = is_secret_setting(&text[name], &text[value]);
+            spans.extend(is_hidden.then_some(value.range()));
+            // A harmless value can hold another name, as in `--env=TOKEN=...`.
+            from = if is_hidden { value.end } else { value.start };
+        }
+    }
+    let forms = FORMS.captures_iter(text).filter_map(|found| found.get_group(1));
+    spans.extend(forms.map(|span| span.range()).filter(|span| is_literal(&text[span.clone()])));
+    if spans.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    spans.sort_by_key(|span| span.start);
+    let (mut hidden, mut done) = (String::new(), 0);
+    for span in spans {
+        if span.start >= done {
+            hidden = hidden + &text[done..span.start] + &mark();
+        }
+        done = done.max(span.end);
+    }
+    Cow::Owned(hidden + &text[done..])
+}

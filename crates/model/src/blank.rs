@@ -1,0 +1,37 @@
+//! The mark that an imported file has for a value that only its user can know.
+
+use crate::{
+    document::{Entry, Node, Value},
+    wording::quoted,
+};
+
+const START: &str = "<FILL IN: ";
+
+pub fn mark(wanted: &str) -> String {
+    format!("{START}{}>", wanted.replace(['<', '>', '\'', '"'], ""))
+}
+
+/// What the first mark in the text asks for.
+pub fn find(text: &str) -> Option<&str> {
+    Some(text.split_once(START)?.1.split_once('>')?.0)
+}
+
+/// The line of the first mark in a file's entries, and why the file is refused.
+pub(crate) fn first_in(entries: &[Entry]) -> Option<(u64, String)> {
+    entries
+        .iter()
+        .find_map(|entry| in_text(&entry.key, entry.line, &entry.key).or_else(|| under(&entry.key, &entry.node)))
+}
+
+fn under(key: &str, node: &Node) -> Option<(u64, String)> {
+    match &node.value {
+        Value::Scalar { text, .. } => in_text(key, node.line, text),
+        Value::List(items) => items.iter().find_map(|item| under(key, item)),
+        Value::Map(entries) => first_in(entries),
+    }
+}
+
+fn in_text(key: &str, line: u64, text: &str) -> Option<(u64, String)> {
+    let wanted: String = find(text)?.chars().filter(|c| !c.is_control()).take(200).collect();
+    Some((line, format!("{} is still to be filled in; replace its mark with {wanted}", quoted(key))))
+}
