@@ -59,10 +59,13 @@ where
     within.ok_or_else(|| BadValue::new(text, format_args!("is not a whole number from {least} to {most}")))
 }
 
+/// `01:30:00`, or with days as in `2-01:30:00`.
 fn clock_millis(text: &str) -> Option<u64> {
-    let [hours, minutes, seconds] = text.split(':').collect::<Vec<_>>()[..] else { return None };
+    let (days, clock) = text.split_once('-').unwrap_or(("0", text));
+    let [hours, minutes, seconds] = clock.split(':').collect::<Vec<_>>()[..] else { return None };
     let (minutes, seconds) = (scaled(minutes, MINUTE)?, scaled(seconds, SECOND)?);
-    (minutes < HOUR && seconds < MINUTE).then_some(scaled(hours, HOUR)?.saturating_add(minutes).saturating_add(seconds))
+    let hours = scaled(days, DAY)?.saturating_add(scaled(hours, HOUR)?);
+    (minutes < HOUR && seconds < MINUTE).then_some(hours.saturating_add(minutes).saturating_add(seconds))
 }
 
 fn unit_millis(mut rest: &str) -> Option<u64> {
@@ -75,6 +78,7 @@ fn unit_millis(mut rest: &str) -> Option<u64> {
             "m" | "min" | "mins" | "minute" | "minutes" => MINUTE,
             "h" | "hr" | "hrs" | "hour" | "hours" => HOUR,
             "d" | "day" | "days" => DAY,
+            "w" | "week" | "weeks" => 7 * DAY,
             _ => return None,
         };
         if unit >= last_unit {
@@ -84,7 +88,7 @@ fn unit_millis(mut rest: &str) -> Option<u64> {
         if after.is_empty() {
             return Some(total);
         }
-        (rest, last_unit) = (after, unit);
+        (rest, last_unit) = (after.trim_start_matches([',', ' ']), unit);
     }
 }
 
@@ -96,13 +100,16 @@ impl FromStr for Span {
         match scaled(&plain, SECOND).or_else(|| clock_millis(&plain)).or_else(|| unit_millis(&plain)).map(Self) {
             Some(span) if span <= LONGEST => Ok(span),
             Some(_) => Err(BadValue::new(text, "is longer than 100 years")),
+            None if clock_millis(&format!("{plain}:00")).is_some() => {
+                Err(BadValue::new(text, "could be hours or minutes; write it like 1h30m, 1m30s or 01:30:00"))
+            }
             None => Err(BadValue::new(text, "is not a duration; write it like 90s, 1.5h, 1h30m, 2d or 01:30:00")),
         }
     }
 }
 
 fn unit_bytes(unit: &str) -> Option<u64> {
-    if matches!(unit, "" | "b") {
+    if matches!(unit, "" | "b" | "byte" | "bytes") {
         return Some(1);
     }
     let (prefix, suffix) = unit.split_at(1);
@@ -224,9 +231,22 @@ mod tests {
 
     #[test]
     fn durations_are_read_in_every_usual_form() {
-        for text in ["5400", "5400s", "90m", "90 min", "1.5h", "1h30m", "1H 30M", "01:30:00", "5400000ms"] {
+        for text in [
+            "5400",
+            "5400s",
+            "90m",
+            "90 min",
+            "1.5h",
+            "1h30m",
+            "1H 30M",
+            "01:30:00",
+            "0-1:30:00",
+            "1 hour, 30 minutes",
+            "5400000ms",
+        ] {
             assert_eq!(text.parse(), Ok(Span::minutes(90)), "{text}");
         }
+        assert_eq!(["7-00:00:00", "1w"].map(str::parse), [Ok(Span(7 * DAY)), Ok(Span(7 * DAY))]);
         assert_eq!("2d".parse(), Ok(Span(2 * DAY)));
         assert_eq!("0.0001".parse(), Ok(Span(1)));
     }
@@ -236,11 +256,12 @@ mod tests {
         for text in ["", "s", "-1", "1h30", "01:30", "1:75:00", "1m1h", "1s1s", "1,5h", "1.2.3s", "1y", "999999d"] {
             assert!(text.parse::<Span>().is_err(), "{text}");
         }
+        assert!("01:30".parse::<Span>().unwrap_err().to_string().contains("could be hours or minutes"));
     }
 
     #[test]
     fn sizes_are_binary_unless_they_end_in_a_plain_b() {
-        for text in ["4G", "4g", "4Gi", "4GiB", "4 gib", "4096M", "4294967296"] {
+        for text in ["4G", "4g", "4Gi", "4GiB", "4 gib", "4096M", "4294967296", "4294967296 bytes"] {
             assert_eq!(text.parse(), Ok(Size::gib(4)), "{text}");
         }
         for text in ["4GB", "4 GB", "4gb", "0.004TB"] {

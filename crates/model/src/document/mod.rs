@@ -99,12 +99,12 @@ fn line_breaks(text: &[u8]) -> u64 {
 }
 
 fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, DocumentError> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let (text, _, malformed) = crate::encoding::of(bytes).decode(bytes);
     let spoiled = |c: char| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER);
     match text.find(spoiled) {
         Some(at) => Err(DocumentError::at(
             1 + line_breaks(&text.as_bytes()[..at]),
-            "the line has a NUL byte or is not valid UTF-8; save the file as UTF-8 text",
+            "the line has a NUL byte or is not valid text; save the file as UTF-8 text",
         )),
         None => Ok(text),
     }
@@ -167,7 +167,9 @@ fn syntax_error(text: &str, error: &ScanError) -> DocumentError {
         return DocumentError::too_deep(line as u64);
     }
     let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-    let advice = if written.contains("{{") {
+    let advice = if text.lines().take(line + 1).any(|line| line.contains(":\u{a0}") || line.starts_with('\u{a0}')) {
+        "; a no-break space on or near this line is no space to YAML"
+    } else if written.contains("{{") {
         "; if a value has {{...}} in it, quote it"
     } else if written.contains('*') || written.matches(": ").count() > 1 {
         "; if a value starts with * or has \": \" in it, quote it"

@@ -47,7 +47,7 @@ fn files_from_windows_read_the_same() {
     let text = "\u{feff}a: é\r\nb: |\r\n  x\r\n  y\r\n";
     let little: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let big: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
-    for bytes in [text.as_bytes(), &little, &big] {
+    for bytes in [text.as_bytes(), &little, &big, b"a: \xe9\r\nb: |\r\n  x\r\n  y\r\n"] {
         assert_eq!(read(bytes), r#"{"a":"é","b":"x\ny\n"}"#);
     }
 }
@@ -62,7 +62,7 @@ fn own_keys_win_over_merged_ones_and_earlier_over_later() {
 
 #[test]
 fn a_refusal_gives_the_line_and_the_cause() {
-    let cases: [(&[u8], u64, &str); 13] = [
+    let cases: [(&[u8], u64, &str); 14] = [
         (b"a: 1\nb: 2\na: 3", 3, "also on line 1"),
         (b"{\"a\": 1,\n\"a\": 2}", 2, "repeated"),
         (b"a: 1\n---\nb: 2", 3, "second document"),
@@ -74,7 +74,8 @@ fn a_refusal_gives_the_line_and_the_cause() {
         (b"a: ! grep x y", 1, "quote it"),
         (b"a: &a [*a]", 1, "alias"),
         (b"a: {<<: 1}", 1, "takes a map"),
-        (b"a: 1\nb: caf\xe9", 2, "UTF-8"),
+        (b"\xef\xbb\xbfa: 1\nb: caf\xe9", 2, "UTF-8"),
+        (b"a:\xc2\xa01\nb: 2", 2, "no-break space"),
         (b"a: 1\nb: x\0y", 2, "NUL"),
     ];
     for (text, line, cause) in cases {

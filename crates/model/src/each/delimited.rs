@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::{EachError, lines::Lines};
+use super::{EachError, lines::Lines, title};
 
 pub struct Dialect {
     separator: char,
@@ -32,12 +32,38 @@ fn declared_separator(line: &str) -> Option<char> {
     separator.parse().ok().filter(|_| word.eq_ignore_ascii_case("sep"))
 }
 
+/// The line of the header, if a title stands above it.
+pub fn header_under_title(
+    lines: &mut Lines<impl Read>,
+    tabs: bool,
+    is_wanted: &dyn Fn(&str) -> bool,
+) -> Result<Option<u64>, EachError> {
+    let (start, mut declared, mut filled) = (lines.peek_at_start(title::LINES)?, None, Vec::new());
+    for (number, text) in (1..).zip(&start) {
+        let line = title::Line { number, text, separator: declared.unwrap_or_else(|| guess_separator(text, tabs)) };
+        match declared_separator(text) {
+            Some(separator) if filled.is_empty() => declared = Some(separator),
+            _ if line.is_empty() => {}
+            _ => filled.push(line),
+        }
+    }
+    Ok(title::header_below(&filled, is_wanted))
+}
+
 impl Dialect {
-    pub fn read_header(lines: &mut Lines<impl Read>, tabs: bool) -> Result<Option<(Self, Vec<String>)>, EachError> {
+    /// From the line `first` on.
+    pub fn read_header(
+        lines: &mut Lines<impl Read>,
+        tabs: bool,
+        first: u64,
+    ) -> Result<Option<(Self, Vec<String>)>, EachError> {
         let mut declared = None;
         while let Some(line) = lines.start_row()? {
             if let Some(separator) = declared_separator(&line) {
                 declared = Some(separator);
+                continue;
+            }
+            if lines.row_line() < first {
                 continue;
             }
             let separator = declared.unwrap_or_else(|| guess_separator(&line, tabs));
@@ -64,7 +90,7 @@ impl Dialect {
             if values.len() != columns.len() {
                 let (found, wanted, separator) = (values.len(), columns.len(), self.separator);
                 let advice = match wanted {
-                    1 => "remove any title above the header, and quote a value that has",
+                    1 => "if the first line is a title, put an empty line under it; or else quote a value that has",
                     _ if found > wanted => "quote a value that has",
                     _ => "even an empty value needs",
                 };

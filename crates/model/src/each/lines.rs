@@ -1,11 +1,14 @@
 //! Bytes as lines of text, whatever their encoding and line ending, within the limits.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::{
+    collections::VecDeque,
+    io::{self, BufRead, BufReader, Read},
+};
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
 use super::EachError;
-use crate::limits;
+use crate::{encoding, limits};
 
 pub struct Lines<R> {
     file_name: String,
@@ -16,6 +19,9 @@ pub struct Lines<R> {
     row_bytes: usize,
     /// What ended the last line.
     ending: &'static str,
+    /// Lines that were peeked at, with their endings.
+    ahead: VecDeque<(String, &'static str)>,
+    first_not_utf8: Option<u64>,
 }
 
 impl<R: Read> Lines<R> {
@@ -23,7 +29,40 @@ impl<R: Read> Lines<R> {
         let limited = Limited { input, left: limits::EACH_FILE.0 };
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(limited);
         let input = BufReader::with_capacity(64 << 10, decoded);
-        Self { file_name: file_name.to_owned(), input, lines_read: 0, row_line: 0, row_bytes: 0, ending: "" }
+        Self {
+            file_name: file_name.to_owned(),
+            input,
+            lines_read: 0,
+            row_line: 0,
+            row_bytes: 0,
+            ending: "",
+            ahead: VecDeque::new(),
+            first_not_utf8: None,
+        }
+    }
+
+    pub fn file_name(&self) -> &str {
+        &self.file_name
+    }
+
+    pub fn row_line(&self) -> u64 {
+        self.row_line
+    }
+
+    /// About the lines that have been read so far.
+    pub fn warning(&self) -> Option<String> {
+        self.first_not_utf8.map(|line| encoding::warning(&self.file_name, line))
+    }
+
+    /// The file's first lines, which are still to be read afterwards.
+    pub fn peek_at_start(&mut self, count: usize) -> Result<Vec<String>, EachError> {
+        while self.ahead.len() < count {
+            (self.row_line, self.row_bytes) = (self.lines_read + 1, 0);
+            let Some(line) = self.decode_line()? else { break };
+            self.ahead.push_back((line, self.ending));
+        }
+        self.lines_read = 0;
+        Ok(self.ahead.iter().map(|(line, _)| line.trim_start_matches('\u{feff}').to_owned()).collect())
     }
 
     /// An error about the current row.
@@ -54,6 +93,23 @@ impl<R: Read> Lines<R> {
     }
 
     fn read_line(&mut self) -> Result<Option<String>, EachError> {
+        let Some((line, ending)) = self.ahead.pop_front() else { return self.decode_line() };
+        self.count(line.len())?;
+        (self.ending, self.lines_read) = (ending, self.lines_read + 1);
+        Ok(Some(line))
+    }
+
+    fn count(&mut self, bytes: usize) -> Result<(), EachError> {
+        self.row_bytes += bytes;
+        if self.row_bytes as u64 > limits::EACH_ROW.0 {
+            let advice = if self.lines_read < self.row_line { "" } else { "; is a quote not closed?" };
+            let cause = format!("the row is longer than the limit of {}{advice}", limits::EACH_ROW);
+            return Err(self.error(cause).past_limit());
+        }
+        Ok(())
+    }
+
+    fn decode_line(&mut self) -> Result<Option<String>, EachError> {
         let mut line = Vec::new();
         self.ending = loop {
             let buffer = self.buffer()?;
@@ -61,14 +117,9 @@ impl<R: Read> Lines<R> {
             let (taken, stop) = (end.unwrap_or(buffer.len()), end.map(|end| buffer[end]));
             line.extend_from_slice(&buffer[..taken]);
             self.input.consume(taken + usize::from(stop.is_some()));
-            self.row_bytes += taken;
-            if self.row_bytes as u64 > limits::EACH_ROW.0 {
-                let advice = if self.lines_read < self.row_line { "" } else { "; is a quote not closed?" };
-                let cause = format!("the row is longer than the limit of {}{advice}", limits::EACH_ROW);
-                return Err(self.error(cause).past_limit());
-            }
+            self.count(taken)?;
             match stop {
-                Some(0) => return Err(self.not_text("has a NUL byte")),
+                Some(0) => return Err(self.not_text()),
                 Some(b'\n') => break "\n",
                 Some(_) if self.buffer()?.first() == Some(&b'\n') => {
                     self.input.consume(1);
@@ -80,13 +131,17 @@ impl<R: Read> Lines<R> {
                 None => break "",
             }
         };
-        let line = String::from_utf8(line).map_err(|_| self.not_text("is not valid UTF-8"))?;
+        let (text, _) = encoding::of(&line).decode_without_bom_handling(&line);
+        if text.as_bytes() != line {
+            self.count(text.len() - line.len())?;
+            self.first_not_utf8.get_or_insert(self.lines_read + 1);
+        }
         self.lines_read += 1;
-        Ok(Some(line))
+        Ok(Some(text.into_owned()))
     }
 
-    fn not_text(&self, fault: &str) -> EachError {
-        let cause = format!("the line {fault}; save the file as UTF-8 text");
+    fn not_text(&self) -> EachError {
+        let cause = "the line has a NUL byte; save the file as UTF-8 text";
         EachError::new(&self.file_name, Some(self.lines_read + 1), cause)
     }
 

@@ -6,6 +6,7 @@ mod jsonl;
 mod lines;
 #[cfg(test)]
 mod tests;
+mod title;
 
 use std::io::Read;
 
@@ -53,6 +54,8 @@ pub struct Reader<R> {
     columns: Vec<String>,
     /// The first row, which is read at once so that a file without any is refused at once.
     first: Option<Vec<String>>,
+    header_line: u64,
+    has_title: bool,
     rows: u32,
     failed: bool,
 }
@@ -60,11 +63,18 @@ pub struct Reader<R> {
 impl<R: Read> Reader<R> {
     /// The ending of `file_name` gives the format.
     pub fn new(file_name: &str, input: R) -> Result<Self, EachError> {
-        let mut lines = Lines::new(file_name, input);
+        Self::wanting(file_name, input, &|_| false)
+    }
+
+    /// `is_wanted` knows the names of some columns, by which a header is told from a title above it.
+    pub fn wanting(file_name: &str, input: R, is_wanted: &dyn Fn(&str) -> bool) -> Result<Self, EachError> {
+        let (mut lines, mut under_title) = (Lines::new(file_name, input), None);
         let is = |extension| has_extension(file_name, extension);
-        let empty = || EachError::new(file_name, None, "the file has no rows, so the job would have no tasks");
+        let empty = || EachError::new(file_name, None, "the file has no rows");
         let (format, columns, first) = if is("csv") || is("tsv") {
-            let (dialect, header) = Dialect::read_header(&mut lines, is("tsv"))?.ok_or_else(empty)?;
+            under_title = delimited::header_under_title(&mut lines, is("tsv"), is_wanted)?;
+            let (dialect, header) =
+                Dialect::read_header(&mut lines, is("tsv"), under_title.unwrap_or(1))?.ok_or_else(empty)?;
             (Format::Delimited(dialect), header, None)
         } else if is("jsonl") || is("ndjson") || is("json") {
             let (keys, values) = jsonl::read_object(&mut lines)?.ok_or_else(empty)?.into_iter().unzip();
@@ -73,7 +83,8 @@ impl<R: Read> Reader<R> {
             (Format::Lines, vec![LINE.to_owned()], None)
         };
         columns::check(&columns).map_err(|cause| lines.error(cause))?;
-        let mut reader = Self { lines, format, columns, first, rows: 0, failed: false };
+        let (header_line, has_title) = (lines.row_line(), under_title.is_some());
+        let mut reader = Self { lines, format, columns, first, header_line, has_title, rows: 0, failed: false };
         if reader.first.is_none() {
             reader.first = Some(reader.read_row()?.ok_or_else(empty)?);
         }
@@ -82,6 +93,27 @@ impl<R: Read> Reader<R> {
 
     pub fn columns(&self) -> &[String] {
         &self.columns
+    }
+
+    pub fn has_title(&self) -> bool {
+        self.has_title
+    }
+
+    pub fn header_line(&self) -> u64 {
+        self.header_line
+    }
+
+    /// Where the latest row began.
+    pub fn line(&self) -> u64 {
+        self.lines.row_line()
+    }
+
+    /// What was taken for granted in the rows so far.
+    pub fn warnings(&self) -> Vec<String> {
+        let header = place(self.lines.file_name(), Some(self.header_line));
+        let title =
+            self.has_title.then(|| format!("{header}: this is read as the header, and what is above it as a title"));
+        title.into_iter().chain(self.lines.warning()).collect()
     }
 
     fn read_row(&mut self) -> Result<Option<Vec<String>>, EachError> {

@@ -49,6 +49,42 @@ fn one_table_in_many_spellings() {
 }
 
 #[test]
+fn windows_1252_is_read_with_a_warning() {
+    let mut reader = Reader::new("t.csv", &b"item;price\r\ntea;1\r\n\"caf\xe9\r\nnoir\";\x802\r\n"[..]).unwrap();
+    let rows: Vec<_> = reader.by_ref().map(Result::unwrap).collect();
+    assert_eq!(rows, [["tea", "1"], ["café\r\nnoir", "€2"]]);
+    assert!(reader.warnings()[0].starts_with("t.csv:3: the line is not UTF-8"), "{:?}", reader.warnings());
+}
+
+#[test]
+fn a_title_that_is_set_apart_is_passed_over() {
+    for (title, line) in [
+        ("Photos,,\n", 2),
+        ("Photos of May\n\n", 3),
+        ("sep=,\n\"Photos, May\",,\r\n,,\r\n", 4),
+        ("Photos\nSaved by,Ada\n\n", 4),
+    ] {
+        let text = format!("{title}file,width,note\na,1,\"x\ny\"\nb,2,\n");
+        assert_eq!(read("t.csv", &text), [["file", "width", "note"], ["a", "1", "x\ny"], ["b", "2", ""]], "{title}");
+        let warnings = Reader::new("t.csv", text.as_bytes()).unwrap().warnings();
+        assert!(warnings[0].starts_with(&format!("t.csv:{line}: this is read as the header")), "{warnings:?}");
+    }
+}
+
+#[test]
+fn the_names_that_are_wanted_tell_a_header_from_a_title() {
+    let header = |text: &str, wanted: &str| {
+        Reader::wanting("t.csv", text.as_bytes(), &|name| name == wanted).map(|reader| reader.columns().join("+"))
+    };
+    assert_eq!(header("Photos\nfile;width\na;1\n", "file").unwrap(), "file+width");
+    assert_eq!(header("Photos, May\nfile,width\na,1\n", "file").unwrap(), "file+width");
+    assert_eq!(header("Photos\nfile\na\n", "file").unwrap(), "file");
+    assert_eq!(header("colours\n\nred;blue\ngreen;black\n", "colours").unwrap(), "colours");
+    assert_eq!(header("colours\n\nred;blue\ngreen;black\n", "other").unwrap(), "colours");
+    assert!(header("name\n\nDoe, Jane\nRoe, Ann\n", "name").is_err());
+}
+
+#[test]
 fn quotes_in_tsv_are_text_unless_they_wrap_the_value() {
     assert_eq!(read("t.tsv", "a\tb\n\"x\" y\t\"1\t2\"\n")[1], ["\"x\" y", "1\t2"]);
 }
@@ -78,7 +114,10 @@ fn a_refusal_gives_the_line_and_the_cause() {
         (b"\n\n", "t.txt: the file has no rows"),
         (b"a,b\n", "t.csv: the file has no rows"),
         (b"a\r\nb\0\n", "t.txt:2: the line has a NUL"),
-        (b"a\rb\rcaf\xe9\n", "t.txt:3: the line is not valid UTF-8"),
+        (
+            b"name\nDoe, Jane\nRoe, Ann\n",
+            "t.csv:2: the row has 2 values and the header has 1; if the first line is a title",
+        ),
         (b"a,b\n\"1\n\",2\n3\n", "t.csv:4: the row has 1 value and the header has 2"),
         (b"a,b\n1,2,3\n", "t.csv:2: the row has 3 values"),
         (b"a,b\n1,2\n3,\"4\n5,6\n", "t.csv:3: a quote opens"),

@@ -35,6 +35,7 @@ pub struct JobDraft {
     fields: BTreeMap<&'static str, Field>,
     /// `--env`, `--label` and `--input`, which add to the file's maps.
     entries: Vec<Field>,
+    encoding_warning: Option<String>,
 }
 
 impl JobDraft {
@@ -42,7 +43,8 @@ impl JobDraft {
     pub fn parse(file_name: &str, bytes: &[u8]) -> Result<Self, JobFileError> {
         let fields = Field::all_in(file_name, bytes, "job", "command: echo hello", known_key)?;
         let fields = fields.into_iter().map(|field| (field.key, field)).collect();
-        Ok(Self { file_name: Some(file_name.to_owned()), fields, entries: Vec::new() })
+        let encoding_warning = crate::encoding::warning_for(file_name, bytes);
+        Ok(Self { file_name: Some(file_name.to_owned()), fields, encoding_warning, ..Self::default() })
     }
 
     pub fn set_flag(&mut self, key: &'static str, value: &str) {
@@ -63,6 +65,7 @@ impl JobDraft {
     }
 
     pub fn finish(self) -> Result<JobFile, JobFileError> {
+        Field::check_filled(self.fields.values())?;
         for &(one, other, why) in EXCLUSIVE {
             if let (Some(field), true) = (self.fields.get(one), self.fields.contains_key(other)) {
                 return Err(field.error(format_args!("{one} and {other} {why}; keep one")));
@@ -77,10 +80,14 @@ impl JobDraft {
         }
         self.check_needs_of_keys(&job.spec)?;
         job.warnings = match &job.each {
-            Some(Each::Rows { columns, .. }) => warnings(&job.spec, columns),
+            Some(Each::Rows { columns, .. }) => {
+                super::respell(&mut job.spec, columns);
+                warnings(&job.spec, columns)
+            }
             None if job.spec.table.is_none() => warnings(&job.spec, &[]),
             _ => Vec::new(),
         };
+        job.warnings.extend(self.encoding_warning);
         Ok(job)
     }
 

@@ -1,11 +1,13 @@
 //! A job file and the flags that override it, read and checked.
 
+mod columns;
 mod data;
 mod draft;
 pub(crate) mod field;
 mod json;
 pub(crate) mod keys;
 mod rows;
+pub(crate) mod schema;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -13,6 +15,7 @@ pub(crate) mod volumes;
 mod warnings;
 
 pub use self::{
+    columns::{respell, uses_column},
     draft::JobDraft,
     json::{shown, to_json},
     keys::KEYS,
@@ -48,6 +51,7 @@ impl JobFile {
         self.spec.table = Some(id);
         self.spec.indexes = IndexSet::counting(rows);
         self.each = None;
+        respell(&mut self.spec, columns);
         self.warnings = warnings(&self.spec, columns);
     }
 }

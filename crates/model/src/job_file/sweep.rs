@@ -17,8 +17,8 @@ use crate::{
 
 type Result<T> = std::result::Result<T, JobFileError>;
 
-const RANGES: &[&str] = &["uniform", "log_uniform", "integer", "choice"];
-const RULE_KEYS: &[&str] = &["metric", "goal", "step", "first_rung", "reduction_factor", "max_step"];
+pub const RANGES: &[&str] = &["uniform", "log_uniform", "integer", "choice"];
+pub const RULE_KEYS: &[&str] = &["metric", "goal", "step", "first_rung", "reduction_factor", "max_step"];
 /// To take `min` for granted with one of these in the metric's name would stop the best trials.
 const RISING: &[&str] = &["acc", "auc", "f1", "score", "reward", "return", "precision", "recall", "bleu", "iou", "map"];
 

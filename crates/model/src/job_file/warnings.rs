@@ -21,12 +21,11 @@ const MOST: usize = 20;
 pub fn warnings(spec: &JobSpec, columns: &[String]) -> Vec<String> {
     let swept = spec.sweep.as_ref().map(|sweep| sweep.names());
     let (run, columns) = (&spec.run, swept.as_deref().unwrap_or(columns));
-    let (mut warnings, command) = match &run.command {
-        Command::List(words) => (own_shell(words, columns), words.as_slice()),
-        Command::Shell(script) => (doubts(script, columns), std::slice::from_ref(script)),
+    let mut warnings = match &run.command {
+        Command::List(words) => own_shell(words, columns),
+        Command::Shell(script) => doubts(script, columns),
     };
-    let templates = command.iter().chain(run.env.values()).chain(&run.workdir).chain(&run.outputs);
-    let templates = templates.chain(run.inputs.keys()).chain(run.inputs.values()).chain(&run.output_to);
+    let templates = super::columns::templates(run);
     warnings.extend(super::data::warning(spec, columns));
     let names: BTreeSet<_> = templates.flat_map(|template| placeholders(template)).map(|(_, name)| name).collect();
     let unknown = names.into_iter().filter(|name| *name != INDEX && !columns.iter().any(|column| column == name));

@@ -2,30 +2,62 @@
 
 use std::collections::BTreeSet;
 
-use super::Result;
+use super::{Neighbours, Result, host_file};
 use crate::{job_file::field::Field, limits, wording::quoted};
 
 const LONGEST: usize = 255;
 
 /// The entries as they were written, and the hosts that they stand for.
-pub fn read(field: &Field) -> Result<(Vec<String>, Vec<String>)> {
+pub fn read(field: &Field, neighbours: Neighbours) -> Result<(Vec<String>, Vec<String>)> {
     let (mut written, mut hosts, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
-    for item in field.items() {
-        let pattern = item.filled_text()?.trim();
-        let named = expand(pattern, limits::SSH_HOSTS - hosts.len())
-            .map_err(|cause| item.error(format_args!("{} {cause}", quoted(pattern))))?;
-        for host in named {
+    let mut add = |pattern: &str| {
+        let named = expand(pattern, limits::SSH_HOSTS - hosts.len());
+        for host in named.map_err(|cause| format!("{} {cause}", quoted(pattern)))? {
             if !seen.insert(host.clone()) {
-                return Err(item.error(format_args!("{} is repeated", quoted(&host))));
+                return Err(format!("{} is repeated", quoted(&host)));
             }
             hosts.push(host);
         }
         written.push(pattern.to_owned());
+        Ok(())
+    };
+    match field.members().as_deref() {
+        None => {
+            for item in field.items() {
+                entries(item.filled_text()?).into_iter().try_for_each(&mut add).map_err(|cause| item.error(cause))?;
+            }
+        }
+        Some([(key, path)]) if key == "file" => {
+            let name = path.filled_text()?;
+            let listed = neighbours(name).and_then(|bytes| host_file::entries(name, &bytes));
+            for (place, entry) in listed.map_err(|cause| path.error(cause))? {
+                add(&entry).map_err(|cause| path.error(format_args!("{place}: {cause}")))?;
+            }
+        }
+        Some(_) => return Err(field.error("give a list of hosts, or {file: PATH} for a file of them")),
     }
     if hosts.is_empty() {
         return Err(field.error("the list is empty; name at least one host"));
     }
     Ok((written, hosts))
+}
+
+pub fn without_comment(line: &str) -> &str {
+    line.split('#').next().unwrap_or_default().trim().trim_end_matches([',', ';']).trim_end()
+}
+
+/// Of a list that was pasted as one value: its lines, or what commas or semicolons part in its only line.
+fn entries(text: &str) -> Vec<&str> {
+    let mut entries: Vec<_> = text.lines().map(without_comment).filter(|line| !line.is_empty()).collect();
+    if let [line] = entries[..] {
+        let mut is_in_range = false;
+        let parts = line.split(|c: char| {
+            is_in_range = c == '[' || (is_in_range && c != ']');
+            !is_in_range && matches!(c, ',' | ';')
+        });
+        entries = parts.map(str::trim).filter(|part| !part.is_empty()).collect();
+    }
+    entries
 }
 
 /// An error completes a sentence that starts with the pattern.
@@ -74,7 +106,7 @@ fn numbers(ranges: &str) -> std::result::Result<Vec<String>, String> {
 }
 
 fn not_a_host() -> String {
-    "is not a host; write one to an entry, like node7, ubuntu@node7 or node[01-64]".to_owned()
+    "is not a host; write one to an entry or line, like node7, ubuntu@node7 or node[01-64]".to_owned()
 }
 
 fn not_a_range() -> String {

@@ -1,10 +1,12 @@
 //! A pool file, read and checked. Its values are read as those of a job file are, and refused in the same words.
 
 mod clouds;
+mod host_file;
 mod hosts;
 mod json;
 mod provider;
 mod scaling;
+pub(crate) mod schema;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -23,6 +25,8 @@ use crate::{
 type Result<T> = std::result::Result<T, PoolFileError>;
 /// The keys of a map that have a value.
 type Given = BTreeMap<&'static str, Field>;
+/// Gives the content of a file that a pool file names, or the reason why not.
+pub type Neighbours<'a> = &'a dyn Fn(&str) -> std::result::Result<Vec<u8>, String>;
 
 pub const KEYS: &[&str] = &["name", "labels", "user", "files", "prepare", "checks", "images", "mirrors"];
 pub const SCALING_KEYS: &[&str] =
@@ -42,8 +46,15 @@ pub struct PoolDraft {
 impl PoolDraft {
     /// Reads YAML or JSON. `file_name` is for the messages.
     pub fn parse(file_name: &str, bytes: &[u8]) -> Result<Self> {
+        Self::parse_with(file_name, bytes, &|_| Err("only `muster pool apply` reads a file; list the hosts".to_owned()))
+    }
+
+    /// For a file that may name a file of hosts.
+    pub fn parse_with(file_name: &str, bytes: &[u8], neighbours: Neighbours) -> Result<Self> {
         let (mut draft, mut setup, mut of_scaling) = (Self::default(), Setup::default(), Given::new());
-        for field in Field::all_in(file_name, bytes, "pool", "name: spot", known_key)? {
+        let fields = Field::all_in(file_name, bytes, "pool", "name: spot", known_key)?;
+        Field::check_filled(&fields)?;
+        for field in fields {
             match field.key {
                 "name" => draft.spec.name = keys::pool(&field)?,
                 "labels" => draft.spec.labels = keys::entries(&field)?,
@@ -59,7 +70,8 @@ impl PoolDraft {
         if draft.spec.name.is_empty() {
             return Err(PoolFileError::new(&place(file_name, None), "the pool has no name; add `name: ...`"));
         }
-        scaling::read(&of_scaling, &mut draft)?;
+        scaling::read(&of_scaling, &mut draft, neighbours)?;
+        draft.warnings.extend(crate::encoding::warning_for(file_name, bytes));
         draft.spec.setup = Arc::new(setup);
         Ok(draft)
     }

@@ -1,6 +1,6 @@
 //! `provider`.
 
-use super::{Result, above_zero, clouds, hosts, nested, within_limit};
+use super::{Neighbours, Result, above_zero, clouds, hosts, nested, within_limit};
 use crate::{
     Platform, Span,
     cloud::Cloud,
@@ -9,36 +9,39 @@ use crate::{
     wording::{most_like, quoted},
 };
 
-const TYPES: &[&str] = &["local", "command", "ssh", "docker", "kubernetes", "ec2", "gce", "azure"];
+pub const TYPES: &[&str] = &["local", "command", "ssh", "docker", "kubernetes", "ec2", "gce", "azure"];
 const TIMEOUT: Span = Span::minutes(1);
 const POLL: Span = Span::seconds(10);
 /// For a provider that is asked on the server's own machine.
 const NEARBY_POLL: Span = Span::seconds(1);
 const SSH_FOLDER: &str = ".muster";
 
+/// `None` if there is no such type.
+pub fn keys_of(word: &str) -> Option<Vec<&'static str>> {
+    let own = match word {
+        "local" => vec![],
+        "command" => vec!["program"],
+        "ssh" => vec!["hosts", "options", "folder"],
+        "docker" => vec!["image", "network", "volumes"],
+        _ => clouds::provider_keys(word.parse().ok()?),
+    };
+    Some([&own[..], &["type", "poll", "timeout"]].concat())
+}
+
 /// With the hosts, if it is `ssh`.
-pub fn read(field: &Field) -> Result<(ProviderSpec, Vec<String>)> {
+pub fn read(field: &Field, neighbours: Neighbours) -> Result<(ProviderSpec, Vec<String>)> {
     let members = field.members().ok_or_else(|| field.error("write a map, like {type: local}"))?;
     let (_, word) = members
         .iter()
         .find(|(key, _)| key == "type")
         .ok_or_else(|| field.error(format_args!("it has no `type`; add one of {}", TYPES.join(", "))))?;
     let platform = word.text()?.parse::<Platform>().ok();
-    let cloud_keys = platform.map(clouds::provider_keys).unwrap_or_default();
-    let (own_keys, poll): (&[_], _) = match word.text()? {
-        "local" => (&[], NEARBY_POLL),
-        "command" => (&["program"], POLL),
-        "ssh" => (&["hosts", "options", "folder"], POLL),
-        "docker" => (&["image", "network", "volumes"], NEARBY_POLL),
-        _ if platform.is_some() => (&cloud_keys, POLL),
-        other => {
-            let nearest = most_like(other, TYPES);
-            return Err(
-                word.error(format_args!("unknown type {}; the nearest valid type is `{nearest}`", quoted(other)))
-            );
-        }
+    let Some(known) = keys_of(word.text()?) else {
+        let (other, nearest) = (quoted(word.text()?), most_like(word.text()?, TYPES));
+        return Err(word.error(format_args!("unknown type {other}; the nearest valid type is `{nearest}`")));
     };
-    let (word, given) = (word.text()?, nested(field, &[own_keys, &["type", "poll", "timeout"]].concat())?);
+    let (word, given) = (word.text()?, nested(field, &known)?);
+    let poll = if matches!(word, "local" | "docker") { NEARBY_POLL } else { POLL };
     let needed = |key| given.get(key).ok_or_else(|| field.error(format_args!("the type {word} needs `{key}`")));
     let text = |key| given.get(key).map(|value| value.filled_text().map(str::to_owned)).transpose();
     let span = |key, default| given.get(key).map_or(Ok(default), above_zero);
@@ -48,7 +51,7 @@ pub fn read(field: &Field) -> Result<(ProviderSpec, Vec<String>)> {
         "command" => ProviderKind::Command { program: program(needed("program")?)? },
         "ssh" => {
             let written;
-            (written, every_host) = hosts::read(needed("hosts")?)?;
+            (written, every_host) = hosts::read(needed("hosts")?, neighbours)?;
             ProviderKind::Ssh {
                 hosts: written,
                 options: given.get("options").map_or(Ok(Vec::new()), arguments)?,

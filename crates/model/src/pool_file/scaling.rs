@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Given, PoolDraft, Result, above_zero, clouds, nested, provider, within_limit};
+use super::{Given, Neighbours, PoolDraft, Result, above_zero, clouds, nested, provider, within_limit};
 use crate::{
     Platform, Size, Span,
     job_file::{field::Field, keys},
@@ -14,12 +14,14 @@ use crate::{
 /// The name of the one shape that `node` describes.
 pub const ONLY_SHAPE: &str = "default";
 const NODE_KEYS: &[&str] = &["cpus", "memory", "gpus", "price", "spot", "labels", "options"];
+/// What a shape has besides, in `shapes`.
+pub const LISTED_KEYS: &[&str] = &["name", "max"];
 const IDLE_TIMEOUT: Span = Span::minutes(5);
 const JOIN_TIMEOUT: Span = Span::minutes(10);
 
-pub fn read(given: &Given, draft: &mut PoolDraft) -> Result<()> {
+pub fn read(given: &Given, draft: &mut PoolDraft, neighbours: Neighbours) -> Result<()> {
     let Some(field) = given.get("provider") else { return without_provider(given, draft) };
-    let (mut provider, hosts) = provider::read(field)?;
+    let (mut provider, hosts) = provider::read(field, neighbours)?;
     let platform = if let ProviderKind::Cloud(cloud) = &provider.kind { Some(cloud.platform) } else { None };
     let mut shapes = shapes(given, &hosts, platform)?;
     let (min, max) = bounds(given, field, &shapes, hosts.len() as u32)?;
@@ -60,7 +62,7 @@ fn without_provider(given: &Given, draft: &mut PoolDraft) -> Result<()> {
     Ok(())
 }
 
-fn node_keys(platform: Option<Platform>) -> Vec<&'static str> {
+pub fn node_keys(platform: Option<Platform>) -> Vec<&'static str> {
     let is_used = |key: &&str| platform.is_none() || *key != "options";
     NODE_KEYS.iter().copied().filter(is_used).chain(platform.into_iter().flat_map(clouds::shape_keys)).collect()
 }
@@ -89,7 +91,7 @@ fn shapes(given: &Given, hosts: &[String], platform: Option<Platform>) -> Result
 fn listed(list: &Field, price: Option<Money>, platform: Option<Platform>) -> Result<Vec<Shape>> {
     let mut shapes = Vec::<Shape>::new();
     for (position, item) in (1..).zip(within_limit(list, list.items())?) {
-        let given = nested(&item, &[&node_keys(platform)[..], &["name", "max"]].concat())?;
+        let given = nested(&item, &[&node_keys(platform)[..], LISTED_KEYS].concat())?;
         let name = given.get("name").map_or_else(|| Ok(u32::to_string(&position)), keys::name)?;
         if shapes.iter().any(|earlier| earlier.name == name) {
             return Err(item.error(format_args!("two shapes are named {}; rename one", quoted(&name))));

@@ -7,16 +7,18 @@ use crate::{
     wording::quoted,
 };
 
+pub const STEP_KEYS: &[&str] = &["run", "name", "timeout"];
+pub const CHECK_KEYS: &[&str] = &["run", "name", "timeout", "every"];
 const STEP_TIMEOUT: Span = Span::minutes(10);
 const CHECK_TIMEOUT: Span = Span::seconds(10);
 const CHECK_EVERY: Span = Span::seconds(30);
 
 pub fn prepare(field: &Field) -> Result<Vec<Step>> {
-    Ok(read(field, &["run", "name", "timeout"], STEP_TIMEOUT)?.into_iter().map(|entry| entry.step).collect())
+    Ok(read(field, STEP_KEYS, STEP_TIMEOUT)?.into_iter().map(|entry| entry.step).collect())
 }
 
 pub fn checks(field: &Field) -> Result<Vec<Check>> {
-    read(field, &["run", "name", "timeout", "every"], CHECK_TIMEOUT)
+    read(field, CHECK_KEYS, CHECK_TIMEOUT)
 }
 
 fn read(field: &Field, known: &[&'static str], timeout: Span) -> Result<Vec<Check>> {

@@ -186,6 +186,41 @@ fn each_ssh_host_is_a_shape_for_one_machine() {
     assert_eq!((pool.min, pool.max), (1, 7));
 }
 
+fn hosts(value: &str, file: &[u8]) -> Result<String> {
+    let pool = format!("name: lab\nprovider:\n  type: ssh\n  hosts: {value}");
+    let spec = PoolDraft::parse_with("pool.yaml", pool.as_bytes(), &|_| Ok(file.to_vec()))?.spec;
+    assert_eq!(read(&to_json(&spec).to_string()).unwrap().spec, spec);
+    Ok(spec.scaling.unwrap().shapes.iter().map(|shape| shape.name.as_str()).collect::<Vec<_>>().join(" "))
+}
+
+#[test]
+fn one_host_list_in_many_spellings() {
+    let wide: Vec<u8> = "\u{feff}a\r\nn[1,3]\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (value, file) in [
+        ("a, n[1,3]", &b""[..]),
+        ("|\r\n    # rack 1\r\n    a,\r\n\r\n    n[1,3]  # new\r\n", b""),
+        ("{file: h.txt}", &wide),
+        ("{file: hosts}", b"# caf\xe9\nHostname\n a \n\nn[1,3] # new"),
+        ("{file: h.csv}", b"Our lab\r\nRoom; Host Name \r\n\"1\n2\";a\r\n;\r\nK\xf6ln;n[1,3]\r\n"),
+    ] {
+        assert_eq!(hosts(value, file).unwrap(), "a n1 n3", "{value}");
+    }
+}
+
+#[test]
+fn an_unclear_host_file_is_refused_with_its_line() {
+    for (name, file, cause) in [
+        ("h.txt", "a\n\nb slots=4\n", "h.txt:3: \"b slots=4\" is not a host"),
+        ("h.txt", "a\nb\na\n", "h.txt:3: \"a\" is repeated"),
+        ("h.csv", "a\nb\n", "h.csv:1: no column is named `host`"),
+    ] {
+        let error = hosts(&format!("{{file: {name}}}"), file.as_bytes()).unwrap_err().to_string();
+        assert!(error.starts_with(&format!("pool.yaml:4: hosts: {cause}")), "{error}");
+    }
+    let over_the_api = read("name: lab\nprovider: {type: ssh, hosts: {file: h.txt}}").unwrap_err();
+    assert!(over_the_api.to_string().contains("only `muster pool apply` reads a file"));
+}
+
 #[test]
 fn a_node_without_a_provider_is_only_warned_of() {
     let draft = read("name: a\nnode: {cpus: 4}").unwrap();

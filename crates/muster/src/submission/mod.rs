@@ -3,6 +3,7 @@
 mod flags;
 mod objects;
 mod preview;
+mod script;
 mod table;
 
 use std::{path::Path, sync::Arc, time::Duration};
@@ -37,13 +38,18 @@ pub struct Submission {
 
 impl Submission {
     pub fn prepare(flags: &JobFlags, location: &Location) -> Result<Self> {
-        Self::of(flags.read()?, flags.dry_run, location)
+        match flags.script()? {
+            Some((path, arguments)) => script::prepare(flags, path, &arguments, location),
+            None => Self::of(flags.read()?, flags.dry_run, location),
+        }
     }
 
     pub fn of(mut job: JobFile, dry_run: bool, location: &Location) -> Result<Self> {
-        let table = job.each.as_ref().map(Table::read).transpose()?;
+        let table = job.each.as_ref().map(|each| Table::read(each, &job.spec)).transpose()?;
         if let Some(table) = &table {
             job.spec.indexes = IndexSet::counting(table.rows);
+            job_file::respell(&mut job.spec, &table.columns);
+            job.warnings.extend_from_slice(&table.warnings);
         }
         let survey = match (&job.upload, location) {
             (Some(folder), Location::Local(_)) => Some(survey(folder, limits::DEFAULT_UPLOAD)?),

@@ -91,6 +91,19 @@ impl Submission {
 fn command_line(values: &Values, command: &Command) -> String {
     let argv = values.argv(command);
     let used = values.variables().into_iter().filter(|(name, _)| argv.iter().any(|word| word.contains(name)));
-    let assignments = used.map(|(name, value)| format!("{name}={}", text::shell_word(&value)));
-    assignments.chain(argv.iter().map(|word| text::shell_word(word).into_owned())).collect::<Vec<_>>().join(" ")
+    let assignments = used.map(|(name, value)| format!("{name}={}", word(&value)));
+    assignments.chain(argv.iter().map(|argument| word(argument))).collect::<Vec<_>>().join(" ")
+}
+
+/// A terminal would obey a carriage return or an escape, and so show another command than the one that runs.
+fn word(text: &str) -> String {
+    if !text.contains(|character: char| character.is_control() && !matches!(character, '\n' | '\t')) {
+        return text::shell_word(text).into_owned();
+    }
+    let escape = |character: char| match character {
+        '\n' | '\r' | '\t' | '\\' | '\'' => character.escape_default().to_string(),
+        _ if character.is_control() => character.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect(),
+        _ => character.to_string(),
+    };
+    format!("$'{}'", text.chars().map(escape).collect::<String>())
 }

@@ -2,6 +2,8 @@
 
 use std::{
     collections::BTreeMap,
+    fs::File,
+    io::Read,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -9,7 +11,7 @@ use std::{
 use clap::Args;
 use muster_client::{Home, pack::Survey};
 use muster_model::{
-    Role, Size, Span,
+    Role, Size, Span, limits,
     pool_file::{self, PoolDraft},
     scaling::ProviderKind,
 };
@@ -44,7 +46,7 @@ const AGENT: &str = "agent";
 
 pub async fn execute(flags: Flags, access: &Access) -> Result<()> {
     let input = Input::read("pool", &flags.file)?;
-    let mut draft = PoolDraft::parse(&input.name, &input.bytes)?;
+    let mut draft = PoolDraft::parse_with(&input.name, &input.bytes, &|name| host_file(&input.folder.join(name)))?;
     let surveys = survey(&draft, &input.folder)?;
     resolve_program(&mut draft, &input.folder)?;
     warn(&draft.warnings);
@@ -64,6 +66,17 @@ pub async fn execute(flags: Flags, access: &Access) -> Result<()> {
     warn(&applied.warnings);
     let change = before.map_or("created", |before| if before == file { "unchanged" } else { "changed" });
     if flags.form.json { terminal::print_json(&applied) } else { terminal::print_line(outcome(&applied.pool, change)) }
+}
+
+fn host_file(path: &Path) -> std::result::Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limits::JOB_FILE.0 + 1).read_to_end(&mut bytes))
+        .map_err(|error| format!("cannot read the host file {}: {error}", path.display()))?;
+    if bytes.len() as u64 > limits::JOB_FILE.0 {
+        return Err(format!("{} is larger than the limit of {}", path.display(), limits::JOB_FILE));
+    }
+    Ok(bytes)
 }
 
 fn warn(warnings: &[String]) {

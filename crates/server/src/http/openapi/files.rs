@@ -1,8 +1,6 @@
 //! The bodies that no Rust type is read from: job files, pool files and plain bytes.
-//!
-//! A file's reader takes each value as the text that was typed, so `4` and `"4"` are the same, and `null` is left out.
 
-use muster_model::{job_file, pool_file};
+use muster_model::schema;
 use serde_json::{Map, Value, json};
 use utoipa::{
     PartialSchema, ToSchema,
@@ -16,55 +14,24 @@ pub struct JobFile;
 pub struct PoolFile;
 pub struct Binary;
 
-const TEXT: &[&str] = &["string", "number", "boolean"];
-const NUMBER: &[&str] = &["number", "string"];
-const SWITCH: &[&str] = &["boolean", "string"];
-/// One value is a list of one.
-const LIST: &[&str] = &["array", "string", "number", "boolean"];
-/// Or a list of `NAME=VALUE`.
-const MAP: &[&str] = &["object", "array"];
-const ANY: &[&str] = &["object", "array", "string", "number", "boolean"];
+/// The keys whose string is a local path, which the API does not take.
+const LOCAL: &[&str] = &["each", "upload", "agent"];
 
-fn of_job(key: &str) -> &'static [&'static str] {
-    match key {
-        "name" | "pool" | "workdir" | "image" | "gpu_model" | "output_to" | "checkpoint_to" => TEXT,
-        "ends_with" | "on_node_fault" | "notify" => &["string"],
-        "nodes" | "cpus" | "gpus" | "priority" | "max_parallel" | "retries" => NUMBER,
-        "memory" | "timeout" | "grace" | "lost_after" => NUMBER,
-        "preemptible" | "brake" => SWITCH,
-        "command" | "array" | "outputs" | "ok_codes" | "after" | "secrets" => LIST,
-        "env" | "base_env" | "labels" | "inputs" | "each" => MAP,
-        "upload" | "grid" | "random" | "early_stopping" => &["object"],
-        _ => ANY,
-    }
-}
-
-fn of_pool(key: &str) -> &'static [&'static str] {
-    match key {
-        "name" | "user" => TEXT,
-        "min" | "max" | "price" | "idle_timeout" | "join_timeout" => NUMBER,
-        "images" | "mirrors" => LIST,
-        "labels" => MAP,
-        "provider" | "node" | "files" | "agent" => &["object"],
-        _ => ANY,
-    }
-}
-
-fn file<'a>(
-    keys: impl Iterator<Item = &'a &'a str>,
-    types: fn(&str) -> &'static [&'static str],
-    required: &str,
-    description: &str,
-    example: Value,
-) -> RefOr<Schema> {
-    let property = |key: &&str| {
-        let or_null = (*key != required).then_some(&"null");
-        ((*key).to_owned(), json!({"type": types(key).iter().chain(or_null).collect::<Vec<_>>()}))
+/// The outer keys of the schema that editors get.
+fn file(for_editors: &Value, required: &str, description: &str, example: Value) -> RefOr<Schema> {
+    let property = |(key, of_key): (&String, &Value)| {
+        let is_taken = |kind: &&Value| match kind.as_str() {
+            Some("null") => key != required,
+            Some("string") => !LOCAL.contains(&key.as_str()),
+            _ => true,
+        };
+        let types: Vec<_> = of_key["type"].as_array().into_iter().flatten().filter(is_taken).collect();
+        (key.clone(), json!({"type": types}))
     };
     let schema = json!({
         "type": "object",
         "description": description,
-        "properties": keys.map(property).collect::<Map<_, _>>(),
+        "properties": for_editors["properties"].as_object().into_iter().flatten().map(property).collect::<Map<_, _>>(),
         "required": [required],
         "additionalProperties": false,
         "examples": [example],
@@ -77,7 +44,7 @@ impl PartialSchema for JobFile {
         let example = json!({"command": ["echo", "{{index}}"], "array": "1-10"});
         let description = "A job file; docs/jobs.md gives the values of each key. It names no local path: `each` is a list \
             or `{table: ID}`, and `upload` is `{archive: ID}`.";
-        file(job_file::KEYS.iter().chain(&["base_env"]), of_job, "command", description, example)
+        file(&schema::job(), "command", description, example)
     }
 }
 
@@ -86,7 +53,7 @@ impl PartialSchema for PoolFile {
         let example = json!({"name": "lab", "labels": {"disk": "ssd"}});
         let description = "A pool file; docs/pools.md gives the values of each key. It names no local path: each of `files` \
             is `{folder: ID}` or `{file: ID}`.";
-        file(pool_file::KEYS.iter().chain(pool_file::SCALING_KEYS), of_pool, "name", description, example)
+        file(&schema::pool(), "name", description, example)
     }
 }
 
