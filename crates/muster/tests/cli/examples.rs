@@ -1,6 +1,8 @@
 //! Everything under `examples/`, as its comments say to run it.
 
-use std::fs;
+use std::{env, fs, time::Duration};
+
+use muster_testkit::{has_program, require, wait_for};
 
 use crate::{local, remote, shell, sorted_lines};
 
@@ -61,4 +63,22 @@ fn pool() {
 
     let run = cluster.muster(&["run", "--pool", "demo", "--", &format!("{place}/tools/greet")]);
     assert_eq!(run.success().text(), "hello from pool demo\n");
+}
+
+#[test]
+fn faults() {
+    require!(["jq", "setsid"].into_iter().all(has_program), "it needs jq and setsid");
+    for story in ["vanished_agent", "no_fate_sharing", "join_after_death", "slow_cloud", "dead_mount"] {
+        let cluster = local();
+        let path = format!("{}:{}", cluster.binary().parent().unwrap().display(), env::var("PATH").unwrap());
+        let mut script = cluster.program("sh");
+        script.arg(format!("{REPOSITORY}/examples/faults/{story}.sh"));
+        script.env("PATH", path).env("QUICK", "1").env("TMPDIR", cluster.work());
+
+        let told = cluster.spawn(&mut script).finish_within(Duration::from_secs(900)).success();
+
+        assert!(told.text().ends_with("Survived.\n"), "{told:?}");
+        wait_for("the story's processes to be gone", || cluster.processes().is_empty());
+        assert_eq!(fs::read_dir(cluster.work()).unwrap().count(), 0, "{story} left its folder");
+    }
 }
