@@ -73,6 +73,8 @@ Example:
     Bridge(crate::bridge::Flags),
     #[command(hide = true)]
     ManPages { folder: PathBuf },
+    #[command(hide = true)]
+    SlurmScript(crate::slurm::launcher::Flags),
 }
 
 #[derive(Subcommand)]
@@ -80,15 +82,18 @@ pub enum ClientCommand {
     /// Submit a job, show its progress and output, and wait for it
     #[command(after_help = "\
 {{index}} and {{NAME}} stand for a task's index and parameters. Ctrl-C cancels the job.
+A Slurm batch script runs as it is, with its arguments after it; put those that start with - after `--`.
 
 Examples:
   muster run --array 1-100 -- ./simulate --seed {{index}}
   muster run --each files.txt --command 'gzip -c {{line}} | wc -c'
-  muster run -f job.yaml --retries 2")]
+  muster run -f job.yaml --retries 2
+  muster run train.sbatch config.yaml")]
     Run(JobFlags),
     /// Submit a job and print its id
     #[command(after_help = "\
 {{index}} and {{NAME}} stand for a task's index and parameters.
+A Slurm batch script is taken as by `muster run`.
 
 Example:
   build=$(muster submit -- make)
@@ -171,6 +176,15 @@ Examples:
   muster restore muster.tar --data-dir /var/lib/muster
   muster restore muster.tar --data-dir /var/lib/muster --db postgres://muster@db.example.com/muster")]
     Restore(crate::commands::backup::RestoreFlags),
+    /// Write job and pool files from those of Ray, Batch Shipyard, Determined or Slurm
+    #[command(after_help = "\
+Each setting is translated, or listed with the reason that it was not. No secret is copied. A value that only you can know \
+is marked <FILL IN: ...>, and its file is refused until you replace the mark.
+
+Examples:
+  muster import cluster.yaml --out muster
+  muster import pool.yaml config.yaml jobs.yaml --out muster")]
+    Import(crate::commands::import::Flags),
     /// Check this machine and its way to the server, and say what to mend
     #[command(after_help = "\
 It changes nothing. It exits with 0 if no check failed, 1 if one of this machine did, and 4 if one of the server or the token did.

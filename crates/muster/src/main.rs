@@ -12,6 +12,7 @@ mod help;
 mod input;
 mod local;
 mod manual;
+mod slurm;
 mod submission;
 mod terminal;
 mod usage;
@@ -22,6 +23,9 @@ use cli::{Cli, Command};
 use failure::{Exit, Result};
 
 fn main() -> ExitCode {
+    if let Some(code) = slurm::by_another_name() {
+        return code;
+    }
     // A keeper has no use for a parser or a runtime, and there is one for every running task.
     if std::env::args_os().nth(1).is_some_and(|word| word == "keeper") {
         return muster_keeper::main();
@@ -57,6 +61,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Completions { shell } => usage::completions(shell).map(Exit::into),
         Command::ManPages { folder } => manual::write(&folder).map(Exit::into),
         Command::Bridge(flags) => cluster::block_on(bridge::execute(flags, &cli.access)).map(Exit::into),
+        Command::SlurmScript(flags) => Ok(slurm::launcher::main(flags)),
         Command::LocalCluster { folder, idle } => Ok(local::serve::main(folder, idle)),
     }
 }

@@ -62,8 +62,8 @@ fn one_line(error: &clap::Error, words: &[String]) -> String {
     }
     match similar {
         Some(name) => format!("{cause}; did you mean '{name}'?"),
-        None if is_stray_word && matches!(command.as_str(), "muster run" | "muster submit") => {
-            format!("{cause}; put the command after `--`, or a job file after -f")
+        None if error.kind() == ErrorKind::UnknownArgument && matches!(&*command, "muster run" | "muster submit") => {
+            format!("{cause}; put a command, or a batch script's own options, after `--`, or see `{command} --help`")
         }
         None if is_stray_word && command == "muster exec" => format!("{cause}; put the command after `--`"),
         None => format!("{cause}; see `{command} --help`"),
@@ -105,7 +105,7 @@ mod tests {
         );
         assert_eq!(complaint("muster staus"), "unrecognized subcommand 'staus'; did you mean 'status'?");
         assert_eq!(complaint("muster wait x"), r#"JOB: "x" is not a job's id; `muster job list` shows them"#);
-        assert!(complaint("muster run echo hi").ends_with("; put the command after `--`, or a job file after -f"));
+        assert!(complaint("muster run ls -z").contains("; put a command, or a batch script's own options, after `--`"));
         assert!(complaint("muster job show").ends_with("not provided: <JOB>; see `muster job show --help`"));
     }
 }

@@ -18,6 +18,9 @@ pub struct JobFlags {
     /// Check the job and show its first commands, but submit nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// A Slurm batch script, and its arguments
+    #[arg(hide = true, value_name = "SCRIPT")]
+    script: Vec<String>,
     /// The program and its arguments, which are run as they are
     #[arg(last = true, value_name = "COMMAND", conflicts_with = "command")]
     words: Vec<String>,
@@ -30,14 +33,14 @@ pub struct JobFlags {
     name: Option<String>,
     /// One task for each index: 1-1000, 0-99:10 or 1,5,7-9
     #[arg(long, value_name = "INDEXES", allow_hyphen_values = true, help_heading = "What to run")]
-    array: Option<String>,
+    pub(super) array: Option<String>,
     /// One task for each line ({{line}}), or each row of a .csv, .tsv or .jsonl; - is standard input; or for each object
     /// under a prefix such as s3://bucket/in/ ({{url}}, {{name}})
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, help_heading = "What to run")]
-    each: Option<String>,
+    pub(super) each: Option<String>,
     /// A gang of this many tasks, which start together, one on each node
     #[arg(long, value_name = "N", allow_hyphen_values = true, help_heading = "What to run")]
-    nodes: Option<String>,
+    pub(super) nodes: Option<String>,
     /// `leader` ends a gang as soon as rank 0 has succeeded [default: all]
     #[arg(long, value_name = "all|leader", help_heading = "What to run")]
     ends_with: Option<String>,
@@ -49,14 +52,14 @@ pub struct JobFlags {
     secret: Vec<String>,
     /// Run in a container of this image, such as python:3.12
     #[arg(long, help_heading = "What to run")]
-    image: Option<String>,
+    pub(super) image: Option<String>,
 
     /// The working folder, on the node [default: an empty one; on the local cluster without --image, this one]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Files")]
     workdir: Option<String>,
     /// Send a folder along as the working folder, less what .gitignore names
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Files")]
-    upload: Option<String>,
+    pub(super) upload: Option<String>,
     /// A path of the node that the tasks need, and where a container sees it; may be repeated
     #[arg(long, alias = "volumes", value_name = "HOST[:CONTAINER][:ro]", help_heading = "Files")]
     volume: Vec<String>,
@@ -90,7 +93,7 @@ pub struct JobFlags {
     preemptible: Option<String>,
     /// Run only in this pool
     #[arg(long, value_name = "NAME", help_heading = "Where and when")]
-    pool: Option<String>,
+    pub(super) pool: Option<String>,
     /// Run only on nodes with this label; may be repeated
     #[arg(long, alias = "labels", value_name = "NAME=VALUE", help_heading = "Where and when")]
     label: Vec<String>,
@@ -108,7 +111,7 @@ pub struct JobFlags {
         allow_negative_numbers = true,
         help_heading = "Where and when"
     )]
-    after: Vec<String>,
+    pub(super) after: Vec<String>,
 
     /// Further attempts after a task's own failure [default: 0]
     #[arg(long, value_name = "N", allow_hyphen_values = true, help_heading = "Failures")]
@@ -137,6 +140,16 @@ pub struct JobFlags {
 }
 
 impl JobFlags {
+    /// The path of a batch script, and its arguments.
+    pub(super) fn script(&self) -> Result<Option<(&str, Vec<String>)>> {
+        let Some((path, arguments)) = self.script.split_first() else { return Ok(None) };
+        if self.file.is_some() || self.command.is_some() {
+            let advice = "put the command after `--`, or give a batch script without -f and --command";
+            return Err(Failure::usage(format!("unexpected argument {path:?}; {advice}")));
+        }
+        Ok(Some((path, [arguments, &self.words].concat())))
+    }
+
     /// The job, with the paths of `each` and `upload` as seen from the current folder.
     pub fn read(&self) -> Result<JobFile> {
         if self.file.is_none() && self.command.is_none() && self.words.is_empty() {
@@ -162,7 +175,7 @@ impl JobFlags {
         Ok(job)
     }
 
-    fn apply(&self, draft: &mut JobDraft) -> Result<()> {
+    pub(super) fn apply(&self, draft: &mut JobDraft) -> Result<()> {
         let simple = [
             ("command", &self.command),
             ("name", &self.name),

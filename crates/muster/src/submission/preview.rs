@@ -45,6 +45,9 @@ impl Submission {
                 rule.step, rule.goal, rule.metric
             ))?;
         }
+        if let Some(line) = super::script::summary(spec) {
+            print_line(line)?;
+        }
         if let Some(model) = &spec.needs.gpu_model {
             print_line(format!("GPU model: {model}"))?;
         }

@@ -1,0 +1,215 @@
+//! `muster slurm-script`, the program of each task of a batch script's job.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, Write},
+    net::TcpListener,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Child, Command, ExitCode, Stdio},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use muster_import::slurm::{SCRIPT_VARIABLE, restore, values::Warning};
+use muster_model::{Span, Stream, gangs};
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::SIGTERM;
+
+use super::{
+    allocation::{self, Allocation, Node},
+    channel,
+    claims::Claims,
+    file_names::{self, Names},
+    pump,
+    roll_call::{Present, RollCall},
+    steward::Steward,
+    variable,
+};
+use crate::terminal;
+
+const LOOPBACK: &str = "127.0.0.1";
+const TICK: Duration = Duration::from_millis(20);
+/// A login shell's profile may replace `PATH`. Bash reads the file that `BASH_ENV` names after it.
+const AFTER_THE_PROFILE: &str = r#"BASH_ENV=$MUSTER_SLURM_BASH_ENV
+if [ -n "$BASH_ENV" ]; then . "$BASH_ENV"; fi
+PATH=$MUSTER_SLURM_DIR/bin:$PATH
+"#;
+
+/// They are stored in jobs, so none may go or change.
+#[derive(clap::Args)]
+pub struct Flags {
+    #[arg(long)]
+    output: Option<String>,
+    #[arg(long)]
+    error: Option<String>,
+    #[arg(long)]
+    input: Option<String>,
+    #[arg(long, value_parser = ["append", "truncate"])]
+    open_mode: Option<String>,
+    #[arg(long)]
+    signal: Option<Warning>,
+    /// The job's, from which the time of the signal is counted back.
+    #[arg(long)]
+    timeout: Option<Span>,
+    #[arg(last = true)]
+    arguments: Vec<String>,
+}
+
+pub fn main(flags: Flags) -> ExitCode {
+    super::exit("batch script", launch(&flags))
+}
+
+fn launch(flags: &Flags) -> Result<u8> {
+    let started = Instant::now();
+    let addresses = variable::<String>("MUSTER_NODE_ADDRS").unwrap_or_else(|| LOOPBACK.to_owned());
+    let addresses = Vec::from_iter(addresses.split(',').map(str::to_owned));
+    let secret = variable("MUSTER_GANG_SECRET").filter(|secret: &String| !secret.is_empty());
+    let secret = secret.unwrap_or_else(muster_trust::random_secret);
+    let (rank, name) = (variable("MUSTER_NODE_RANK").unwrap_or(0), variable("MUSTER_NODE").unwrap_or_default());
+    // Rank 0's only caller is on its own node.
+    let own = if rank == 0 { LOOPBACK } else { addresses.get(rank).context("the rank is not of this gang")? };
+    let listener = channel::listen(own, 0).context("cannot listen for srun")?;
+    let present = Present { rank, name, port: listener.local_addr()?.port() };
+    let roll_call = RollCall { addresses: &addresses, port: variable("MASTER_PORT").unwrap_or(0), secret: &secret };
+    let others = match rank {
+        0 if addresses.len() == 1 => Vec::new(),
+        0 => roll_call.hold()?,
+        _ => roll_call.answer(&present).map(|()| Vec::new())?,
+    };
+
+    let is_stopping = Arc::default();
+    signal_hook::flag::register(SIGTERM, Arc::clone(&is_stopping))?;
+    let folder = allocation::make_folder().context("cannot make a temporary folder; set TMPDIR")?;
+    let steward = Arc::new(Steward { folder: folder.path().to_owned(), is_stopping, running: 0.into() });
+    if rank > 0 {
+        return serve(&steward, &secret, rank, listener).map(|()| 128 + SIGTERM as u8);
+    }
+
+    let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let hosts = if others.is_empty() { vec![machine] } else { allocation::hosts(&addresses) };
+    let node = |(Present { rank, name, port }, host)| Node {
+        host,
+        name,
+        port,
+        address: if rank == 0 { LOOPBACK } else { &addresses[rank] }.to_owned(),
+    };
+    let allocation = Allocation {
+        nodes: [present].into_iter().chain(others).zip(hosts).map(node).collect(),
+        secret: secret.clone(),
+        cpus: variable("SLURM_CPUS_ON_NODE").unwrap_or(1),
+        gpus: allocation::gpus().len() as u32,
+        workdir: std::env::current_dir()?,
+    };
+    allocation.save(folder.path())?;
+    let serving = steward.clone();
+    thread::spawn(move || super::exit("srun", serve(&serving, &secret, 0, listener).map(|()| 0)));
+    run_script(flags, &allocation, &steward, started)
+}
+
+fn serve(steward: &Arc<Steward>, secret: &str, rank: usize, listener: TcpListener) -> Result<()> {
+    let serving = steward.clone();
+    Ok(allocation::door(secret, rank).admit(listener, || !steward.is_done(), move |channel| serving.serve(channel))?)
+}
+
+fn run_script(flags: &Flags, allocation: &Allocation, steward: &Steward, started: Instant) -> Result<u8> {
+    let variables = BTreeMap::from_iter(allocation.variables());
+    let look_up = |name: &str| variables.get(name).cloned().or_else(|| variable(name));
+    let names = Names { variable: &look_up, node: &allocation.nodes[0].name };
+    let usual = if variables.contains_key("SLURM_ARRAY_JOB_ID") { "slurm-%A_%a.out" } else { "slurm-%j.out" };
+    let output = names.expand(flags.output.as_deref().unwrap_or(usual));
+    let error = flags.error.as_ref().map(|pattern| names.expand(pattern)).filter(|error| *error != output);
+    // An attempt that Muster repeats must not wipe out what the last one wrote.
+    let appends = flags.open_mode.as_ref().map_or(allocation::restarts() > 0, |mode| mode == "append");
+
+    let mut command = interpreter(&steward.folder)?;
+    command.args(&flags.arguments).envs(&variables).stdin(Stdio::null()).process_group(0);
+    if let Some(name) = flags.input.as_ref().map(|pattern| names.expand(pattern)) {
+        command.stdin(File::open(&name).with_context(|| format!("cannot read {name:?}"))?);
+    }
+    // Only one pipe keeps the order of two streams that share a file.
+    let (pipe, writer) = io::pipe()?;
+    command.stdout(writer.try_clone()?).stderr(writer);
+    let mut copies = vec![(pipe, Stream::Stdout, file_names::create(&output, appends)?, output)];
+    if let Some(error) = error {
+        let (pipe, writer) = io::pipe()?;
+        command.stderr(writer);
+        copies.push((pipe, Stream::Stderr, file_names::create(&error, appends)?, error));
+    }
+    let program = command.get_program().to_owned();
+    let mut script = command.spawn().with_context(|| format!("cannot run the interpreter {program:?}"))?;
+    drop(command);
+
+    let has_exited = AtomicBool::new(false);
+    // The children of a shell that SIGTERM has ended may still be saving their work, and a closed pipe would kill them.
+    let is_over = || has_exited.load(SeqCst) && !steward.is_stopping.load(SeqCst);
+    let code = thread::scope(|scope| {
+        for (pipe, stream, file, name) in copies {
+            let mut file = Some(file);
+            scope.spawn(move || pump::run(pipe, is_over, |bytes| copy(bytes, stream, &mut file, &name)));
+        }
+        let code = wait(&mut script, flags, &steward.folder, started);
+        has_exited.store(true, SeqCst);
+        code
+    });
+    while steward.is_stopping.load(SeqCst) && !steward.is_done() {
+        thread::sleep(TICK);
+    }
+    code
+}
+
+fn copy(bytes: &[u8], stream: Stream, file: &mut Option<File>, name: &str) {
+    if let Some(Err(error)) = file.as_mut().map(|file| file.write_all(bytes)) {
+        terminal::note(format!("cannot write to {name:?}: {error}; the rest is only in `muster logs`"));
+        *file = None;
+    }
+    _ = terminal::write(stream, bytes);
+}
+
+/// Reads the `#!` line as the kernel does, which would refuse a script in a `/tmp` that is mounted `noexec`.
+fn interpreter(folder: &Path) -> Result<Command> {
+    let script = variable::<String>(SCRIPT_VARIABLE).with_context(|| format!("{SCRIPT_VARIABLE} holds no script"))?;
+    let script = restore(&script);
+    let line = script.lines().next().and_then(|line| line.strip_prefix("#!")).context("it has no #! line")?.trim();
+    let (program, option) = line.split_once([' ', '\t']).map_or((line, None), |(one, rest)| (one, Some(rest.trim())));
+    fs::write(folder.join("script"), &script)?;
+    let mut command = Command::new(program);
+    command.args(option).arg(folder.join("script")).env_remove(SCRIPT_VARIABLE);
+    // The agent may itself have been started by Slurm's `srun`.
+    command.env_remove("SLURM_STEP_ID");
+    command.envs(allocation::folder_variables(folder, std::env::var_os("PATH")));
+    if line.contains("bash") && option.is_some_and(|option| option.contains('-') && option.contains('l')) {
+        fs::write(folder.join("path.sh"), AFTER_THE_PROFILE)?;
+        command.env("MUSTER_SLURM_BASH_ENV", std::env::var_os("BASH_ENV").unwrap_or_default());
+        command.env("BASH_ENV", folder.join("path.sh"));
+    }
+    // They would be the defaults of a `torchrun` that the script means for one node.
+    if variable::<u32>("MUSTER_NODES").is_some() {
+        for name in gangs::TORCH_VARIABLES.iter().chain(&["PET_NPROC_PER_NODE"]).filter(|name| name.starts_with("PET_"))
+        {
+            command.env_remove(name);
+        }
+    }
+    Ok(command)
+}
+
+fn wait(script: &mut Child, flags: &Flags, folder: &Path, started: Instant) -> Result<u8> {
+    if let Some((warning, limit)) = flags.signal.zip(flags.timeout) {
+        let due = Duration::from(limit).saturating_sub(Duration::from_secs(warning.seconds_before.into()));
+        while started.elapsed() < due && script.try_wait()?.is_none() {
+            thread::sleep(channel::PAUSE);
+        }
+        if let (None, Some(signal)) = (script.try_wait()?, Signal::from_named_raw(warning.signal)) {
+            let steps = || Claims::lock(folder).map(|claims| claims.live.iter().map(|claim| claim.pid).collect());
+            let pids = if warning.is_for_the_shell { vec![script.id()] } else { steps().unwrap_or_default() };
+            pids.into_iter().filter_map(|pid| Pid::from_raw(pid as i32)).for_each(|pid| _ = kill_process(pid, signal));
+        }
+    }
+    Ok(super::code_of(script.wait()?))
+}

@@ -1,0 +1,122 @@
+//! A Slurm batch script in the place of a job file.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc};
+
+use muster_import::{
+    Fate, Source,
+    slurm::{self, Batch, SCRIPT_VARIABLE},
+};
+use muster_model::{
+    Command, JobSpec, encoding,
+    job_file::{JobDraft, JobFile},
+};
+
+use super::{JobFlags, Submission};
+use crate::{
+    cluster::Location,
+    failure::{Failure, Result},
+    input::Input,
+};
+
+/// What a script gets of the caller's variables under any `--export`.
+const ALWAYS_EXPORTED: [&str; 6] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG"];
+
+pub fn prepare(flags: &JobFlags, path: &str, arguments: &[String], location: &Location) -> Result<Submission> {
+    let nodes = flags.nodes.as_ref().and_then(|nodes| nodes.parse().ok()).filter(|nodes| *nodes > 0);
+    let (script, doubt) = read(path)?;
+    let batch = Batch::read(path, script, nodes).map_err(Failure::usage)?;
+    if flags.image.is_some() {
+        return Err(Failure::usage("a batch script runs on the node itself, so it takes no --image"));
+    }
+    let mut warnings = Vec::from_iter(doubt);
+    for (setting, is_weighty) in batch.settings.iter().filter(|(setting, _)| setting.fate == Fate::Left) {
+        let (place, name, reason) = (format!("{path}:{}", setting.line), &setting.name, &setting.detail);
+        match is_weighty {
+            true if name == "--dependency" && !flags.after.is_empty() => {}
+            true => return Err(Failure::usage(format!("{place}: the script cannot run with {name}: {reason}"))),
+            false => warnings.push(format!("{place}: {name} is not translated: {reason}")),
+        }
+    }
+    let has_pools = matches!(location, Location::Remote(_));
+    if batch.partition.is_some() && !has_pools && flags.pool.is_none() {
+        warnings.push(format!("{path}: --partition is not translated: the local cluster is one machine"));
+    }
+
+    let mut job = job(flags, &batch, arguments, has_pools)?;
+    job.warnings.extend(warnings);
+    // With `upload` the nodes share no folders with the caller, whose paths would mislead them.
+    let exports = !has_pools || job.upload.is_none();
+    let mut submission = Submission::of(job, flags.dry_run, location)?;
+    if exports {
+        export(&mut submission.job.spec, &batch);
+    }
+    Ok(submission)
+}
+
+/// For `--dry-run`, whose commands show only the launcher: the script, and what else its directives became.
+pub fn summary(spec: &JobSpec) -> Option<String> {
+    let first_line = spec.run.env.get(SCRIPT_VARIABLE)?.lines().next()?;
+    let mut parts = vec![format!("batch script: {first_line}")];
+    parts.extend(spec.run.timeout.map(|limit| format!("timeout {limit}")));
+    parts.extend(spec.max_parallel.map(|most| format!("{most} at once")));
+    parts.extend(spec.needs.pool.iter().map(|pool| format!("in pool {pool}")));
+    parts.extend(spec.after.iter().map(|job| format!("after job {job}")));
+    Some(parts.join(", "))
+}
+
+/// The text, and a warning if its encoding is a guess.
+fn read(path: &str) -> Result<(String, Option<String>)> {
+    let stray = |what| Failure::usage(format!("{path:?} {what}; put the command after `--`, or a job file after -f"));
+    if !Path::new(path).exists() {
+        return Err(stray("is no batch script, as there is no such file"));
+    }
+    let input = Input::read("batch", Path::new(path))?;
+    let script = slurm::script_in(Source { name: path, bytes: &input.bytes });
+    let script = script.ok_or_else(|| stray("is no batch script, as it has no #SBATCH line"))?;
+    Ok((script, encoding::warning_for(path, &input.bytes)))
+}
+
+fn job(flags: &JobFlags, batch: &Batch, arguments: &[String], has_pools: bool) -> Result<JobFile> {
+    let here = std::env::current_dir().ok().and_then(|here| here.into_os_string().into_string().ok());
+    let here = here.ok_or_else(|| Failure::usage("the current folder is gone, or its name is not UTF-8"))?;
+    let mut draft = JobDraft::default();
+    draft.set_flag("command", "true");
+    batch.keys.iter().for_each(|(key, value)| draft.set_flag(key, value));
+    if let Some(name) = batch.partition.as_ref().filter(|_| has_pools) {
+        draft.set_flag("pool", name);
+    }
+    if let Some(ids) = batch.after.as_ref().filter(|ids| !ids.is_empty()) {
+        draft.set_list("after", &Vec::from_iter(ids.iter().map(u64::to_string)));
+    }
+    if flags.upload.is_none() || batch.chdir.is_some() {
+        let folder = Path::new(&here).join(batch.chdir.as_deref().unwrap_or_default());
+        draft.set_flag("workdir", &folder.components().as_path().display().to_string());
+    }
+    batch.export.set.iter().try_for_each(|(name, value)| draft.set_entry("env", &format!("{name}={value}")))?;
+    flags.apply(&mut draft)?;
+    let mut job = draft.finish()?;
+
+    let is_array = batch.keys.iter().any(|(key, _)| *key == "array") || flags.array.is_some() || flags.each.is_some();
+    let command = batch.command(&job.spec, arguments);
+    let mut variables = batch.variables(&job.spec, is_array);
+    variables.extend(job.upload.is_none().then(|| ("SLURM_SUBMIT_DIR".to_owned(), here)));
+    variables.push(("SLURM_SUBMIT_HOST".to_owned(), rustix::system::uname().nodename().to_string_lossy().into_owned()));
+    let run = Arc::make_mut(&mut job.spec.run);
+    run.command = Command::List(command);
+    for (name, value) in variables {
+        run.env.entry(name).or_insert(value);
+    }
+    run.env.insert(SCRIPT_VARIABLE.to_owned(), slurm::protect(&batch.script));
+    Ok(job)
+}
+
+/// The caller may itself be in a job of Slurm's, whose variables are not this job's.
+fn export(spec: &mut JobSpec, batch: &Batch) {
+    let is_wanted = |name: &String| match &batch.export.only {
+        Some(names) => names.contains(name) || ALWAYS_EXPORTED.contains(&name.as_str()),
+        None => !name.starts_with("SLURM_") && !name.starts_with("MUSTER_SLURM_"),
+    };
+    let variables = std::env::vars_os().filter(|(name, value)| !muster_keeper::holds_token(name, value));
+    let variables = variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    Arc::make_mut(&mut spec.run).base_env = Some(BTreeMap::from_iter(variables.filter(|(name, _)| is_wanted(name))));
+}
