@@ -18,7 +18,7 @@ pub fn write(source: Source, batch: Batch) -> Result<Translation, ImportError> {
     let spec = checked.finish().map_err(|error| ImportError::new(source.name, None, error))?.spec;
 
     let mut draft = Draft::new(Kind::Job, source.stem());
-    draft.note(format!("From the Slurm script {}, which `muster run` also takes as it is.", source.name));
+    draft.note(format!("From the Slurm script {}.", source.name));
     if batch.chdir.as_ref().is_none_or(|folder| !folder.starts_with('/')) {
         draft.note("Slurm starts a script in the folder of the submit. With a server, give `workdir` or `upload`.");
     }
