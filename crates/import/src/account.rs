@@ -1,5 +1,7 @@
 //! What became of each setting of a source. It names settings and never quotes their values.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -33,6 +35,21 @@ impl Setting {
     fn new(source: &str, line: u64, name: &str, fate: Fate, detail: &str) -> Self {
         Self { source: printable(source), line, name: printable(name), fate, detail: printable(detail) }
     }
+}
+
+/// For each source, one line for each reason that settings were left.
+pub fn left(settings: &[Setting]) -> Vec<(&str, Vec<String>)> {
+    let mut sources = Vec::new();
+    for of_source in settings.chunk_by(|one, next| one.source == next.source) {
+        let (mut reasons, mut names) = (Vec::new(), BTreeMap::<&str, Vec<_>>::new());
+        for Setting { name, line, detail, .. } in of_source.iter().filter(|setting| setting.fate == Fate::Left) {
+            reasons.extend((!names.contains_key(&**detail)).then_some(&**detail));
+            names.entry(detail).or_default().push(format!("{name} (line {line})"));
+        }
+        let lines = Vec::from_iter(reasons.iter().map(|reason| format!("{}: {reason}", names[reason].join(", "))));
+        sources.extend((!lines.is_empty()).then(|| (&*of_source[0].source, lines)));
+    }
+    sources
 }
 
 /// One line without secrets, which is harmless in a comment and on a terminal.

@@ -1,13 +1,11 @@
 //! A file that an import writes. All text passes through here, so it stays text and loses its secrets.
 
-use std::collections::BTreeSet;
-
 use muster_model::blank;
 use serde::Serialize;
 
 use crate::{
-    Fate, Setting,
-    account::{is_unprintable, printable},
+    Setting,
+    account::{self, is_unprintable, printable},
     secrets,
 };
 
@@ -147,13 +145,10 @@ impl Draft {
         let blanks = (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with('#'));
         let blanks = blanks.filter_map(|(line, text)| Some(Blank { line, wanted: blank::find(text)?.to_owned() }));
         let blanks = blanks.collect();
-        let mut sources = BTreeSet::new();
-        for Setting { source, line, name, detail, .. } in settings.iter().filter(|one| one.fate == Fate::Left) {
-            if sources.insert(source) {
-                text.push('\n');
-                comment(&mut text, "", &format!("Not translated from {source}:"), "");
-            }
-            comment(&mut text, "", &format!("- {name} (line {line}): {detail}"), "  ");
+        for (source, lines) in account::left(settings) {
+            text.push('\n');
+            comment(&mut text, "", &format!("Not translated from {source}:"), "");
+            lines.iter().for_each(|line| comment(&mut text, "", &format!("- {line}"), "  "));
         }
         let kind = if self.kind == Kind::Job { "job" } else { "pool" };
         Written { name: format!("{}.{kind}.yaml", self.stem), kind: self.kind, text, blanks }

@@ -1,13 +1,22 @@
 //! Other tools' files, translated to job and pool files. It does no I/O.
 
 pub mod account;
+mod azure;
+mod determined;
 pub mod draft;
+mod ray;
 pub mod secrets;
+mod shell;
+mod shipyard;
 pub mod slurm;
+mod sources;
+mod tree;
+mod variables;
 
 pub use self::{
     account::{Fate, Setting},
     draft::{Draft, Kind, Written, Yaml},
+    sources::{Import, Locate, import},
 };
 
 /// A file to import. Its name is for messages and for naming what is written, and never decides what it is.

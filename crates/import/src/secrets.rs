@@ -11,10 +11,10 @@ const LAST_WORDS: &[&str] = &["token", "secret", "pass", "pw", "credential", "cr
 const OTHER_KEYS: &[&str] = &["public", "ssh", "sort", "metric", "cache", "text", "label", "input", "output", "data"];
 /// Before `token`, these make it a word of a language model.
 const OTHER_TOKENS: &[&str] =
-    &["eos", "bos", "pad", "unk", "sep", "cls", "mask", "per", "stop", "start", "placeholder"];
-const PLACES: &[&str] = &["file", "path", "dir", "stdin", "name"];
+    &["eos", "bos", "pad", "unk", "sep", "cls", "mask", "per", "stop", "start", "placeholder", "initializer"];
+const PLACES: &[&str] = &["file", "path", "dir", "stdin", "name", "id"];
 
-const VALUE: &str = r#"("[^"]*"|'[^']*'|[^\s"';&|)]+)"#;
+const VALUE: &str = r#"(\\?"[^"]*"|'[^']*'|[^\s"';&|)]+)"#;
 
 fn regex(patterns: &[&str]) -> Regex {
     let mut builder = Regex::builder();
@@ -41,6 +41,7 @@ static FORMS: LazyLock<Regex> = LazyLock::new(|| {
         r#"(?i:authorization: *(?:\w+ +)?|bearer +|(?:api-key|-token): *)([^\s"']{6,})"#,
         r"\b((?:AKIA|ASIA)[0-9A-Z]{16}|AIza[\w-]{35}|eyJ[\w-]{8,}\.eyJ[\w.-]+)",
         r"\b((?:gh[pousr]_|hf_)[A-Za-z0-9]{20,}|(?:github_pat_|glpat-|sk-|xox[abprs]-|muster1_)[\w-]{20,})",
+        r#"\b(?:accountKey|sasToken) +([^\s"']+)"#,
         r"hooks\.slack\.com/services/([\w/]+)",
         &format!(r"(?:\blogin|sshpass)\b[^\n;&|]*?\s-p[ =]?{VALUE}"),
         &format!(r"\bmysql\w*\s(?:[^\n;&|]*?\s)?-p{VALUE}"),
@@ -63,6 +64,16 @@ pub fn is_secret(name: &str, value: &str) -> bool {
 /// Whether the name alone says so.
 pub(crate) fn is_secret_setting(name: &str, value: &str) -> bool {
     names_a_secret(name) && is_literal(value)
+}
+
+/// Whether a path is where credentials are usually kept.
+pub(crate) fn is_secret_file(path: &str) -> bool {
+    let parts =
+        [".ssh", ".aws", ".azure", "gcloud", ".kube", ".docker", ".netrc", ".env", "token", "id_rsa", "id_ed25519"];
+    let path = path.to_ascii_lowercase();
+    let is_named = |part: &str| parts.contains(&part) || part.contains("credential") || part.contains("secret");
+    !path.ends_with(".pub")
+        && (path.split('/').any(is_named) || [".pem", ".key", ".pfx"].iter().any(|end| path.ends_with(end)))
 }
 
 fn names_a_secret(name: &str) -> bool {
@@ -104,7 +115,9 @@ pub fn hide(text: &str) -> Cow<'_, str> {
         loop {
             regex.search_captures(&Input::new(text).range(from..), &mut found);
             let (Some(name), Some(value)) = (found.get_group(1), found.get_group(2)) else { break };
-            let is_hidden = is_secret_setting(&text[name], &text[value]);
+            // `gcloud secrets versions access --secret=NAME` fetches one.
+            let is_reference = text[name].trim_start_matches('-') == "secret" && text.contains("gcloud secrets");
+            let is_hidden = !is_reference && is_secret_setting(&text[name], &text[value]);
             spans.extend(is_hidden.then_some(value.range()));
             // A harmless value can hold another name, as in `--env=TOKEN=...`.
             from = if is_hidden { value.end } else { value.start };

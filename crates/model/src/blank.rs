@@ -16,18 +16,14 @@ pub fn find(text: &str) -> Option<&str> {
     Some(text.split_once(START)?.1.split_once('>')?.0)
 }
 
-/// The line of the first mark in a file's entries, and why the file is refused.
-pub(crate) fn first_in(entries: &[Entry]) -> Option<(u64, String)> {
-    entries
-        .iter()
-        .find_map(|entry| in_text(&entry.key, entry.line, &entry.key).or_else(|| under(&entry.key, &entry.node)))
-}
-
-fn under(key: &str, node: &Node) -> Option<(u64, String)> {
+/// The line of the first mark in a key's value, and why the file is refused.
+pub(crate) fn first_under(key: &str, node: &Node) -> Option<(u64, String)> {
     match &node.value {
         Value::Scalar { text, .. } => in_text(key, node.line, text),
-        Value::List(items) => items.iter().find_map(|item| under(key, item)),
-        Value::Map(entries) => first_in(entries),
+        Value::List(items) => items.iter().find_map(|item| first_under(key, item)),
+        Value::Map(entries) => entries.iter().find_map(|Entry { key: inner, line, node }| {
+            in_text(key, *line, inner).or_else(|| first_under(inner, &Node { line: *line, value: node.value.clone() }))
+        }),
     }
 }
 

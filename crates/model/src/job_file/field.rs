@@ -44,9 +44,6 @@ impl Field {
         let Value::Map(entries) = &root.value else {
             return Err(error(Some(root.line), &format!("a {kind} file is a map of keys to values, like `{example}`")));
         };
-        if let Some((line, cause)) = crate::blank::first_in(entries) {
-            return Err(error(Some(line), &cause));
-        }
         let (source, mut fields) = (Source::File(file_name.into()), Vec::new());
         for entry in entries.iter() {
             let key = known_key(&entry.key).map_err(|cause| error(Some(entry.line), &cause))?;
@@ -56,6 +53,15 @@ impl Field {
             }
         }
         Ok(fields)
+    }
+
+    /// Refuses the first mark that an import has left for its user.
+    pub fn check_filled<'a>(fields: impl IntoIterator<Item = &'a Self>) -> Result<(), JobFileError> {
+        let marks = fields.into_iter().filter_map(|field| match &field.source {
+            Source::File(name) => Some((crate::blank::first_under(field.key, &field.node)?, name)),
+            Source::Flag => None,
+        });
+        marks.min().map_or(Ok(()), |((line, cause), name)| Err(JobFileError::new(&place(name, Some(line)), cause)))
     }
 
     pub fn flag(key: &'static str, value: &str) -> Self {

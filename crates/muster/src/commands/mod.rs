@@ -5,6 +5,7 @@ pub mod doctor;
 pub mod events;
 pub mod exec;
 pub mod fetch;
+pub mod import;
 mod interrupt;
 pub mod job;
 pub mod login;
@@ -44,6 +45,7 @@ pub async fn execute(command: ClientCommand, access: &Access) -> Result<std::pro
         ClientCommand::Token(command) => token::execute(command, access).await,
         ClientCommand::Backup(flags) => backup::back_up(flags, access).await,
         ClientCommand::Restore(flags) => backup::restore(flags).await,
+        ClientCommand::Import(flags) => import::execute(flags),
         ClientCommand::Secret(command) => secret::execute(command, access).await,
         ClientCommand::Ui(flags) => ui::execute(flags, access).await,
         ClientCommand::Login(flags) => login::execute(flags, access).await,

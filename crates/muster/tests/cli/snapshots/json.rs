@@ -18,6 +18,7 @@ const SCRIPT: &str =
 const CALLS: &[&str] = &[
     "submit --pool nowhere -- true",
     "submit --dry-run --each rows.csv -- echo {{n}}",
+    "import cluster.yaml --out imported",
     "wait 1",
     "logs 1",
     "fetch 1 fetched",
@@ -107,6 +108,7 @@ fn no_field_of_any_json_goes_or_changes_its_type() {
     let (commands, mut found) = (commands::walk(&cluster), Facts::new());
     let rows = cluster.write("rows.csv", "n\n1\n2\n");
     cluster.write("pool.yaml", POOL);
+    cluster.write("cluster.yaml", "cluster_name: lab\nprovider: {type: local}\n");
     cluster.wait(&cluster.submit_script(&["--each", "rows.csv", "--output", "kept"], SCRIPT)).exits_with(1);
 
     for call in CALLS {

@@ -1,0 +1,2 @@
+credentials:
+  storage: {store: {account: store, account_key: hush-10}}
