@@ -77,6 +77,8 @@ pub struct Draft {
     pub kind: Kind,
     /// Of the file, without its ending.
     pub stem: String,
+    /// The entry of a list in the source that it comes from, such as `jobs[0].tasks[2]`.
+    pub(crate) entry: String,
     notes: Vec<String>,
     entries: Vec<(String, Yaml)>,
 }
@@ -100,7 +102,7 @@ pub struct Blank {
 impl Draft {
     /// Any text will do for `name`, from which the file's is made.
     pub fn new(kind: Kind, name: &str) -> Self {
-        Self { kind, stem: plain_name(name), notes: Vec::new(), entries: Vec::new() }
+        Self { kind, stem: plain_name(name), entry: String::new(), notes: Vec::new(), entries: Vec::new() }
     }
 
     /// Adds a paragraph to the comment at the top.
@@ -132,6 +134,12 @@ impl Draft {
         names
     }
 
+    fn is_of_another_entry(&self, setting: &Setting) -> bool {
+        let mut parts = self.entry.split(['[', ']']).zip(setting.name.split(['[', ']']));
+        // Keys and positions take turns.
+        parts.position(|(own, other)| own != other).is_some_and(|at| at % 2 == 1)
+    }
+
     /// The file, which ends with those of `settings` that were left.
     pub fn write(&self, settings: &[Setting]) -> Written {
         let mut text = String::new();
@@ -145,7 +153,8 @@ impl Draft {
         let blanks = (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with('#'));
         let blanks = blanks.filter_map(|(line, text)| Some(Blank { line, wanted: blank::find(text)?.to_owned() }));
         let blanks = blanks.collect();
-        for (source, lines) in account::left(settings) {
+        let own = Vec::from_iter(settings.iter().filter(|setting| !self.is_of_another_entry(setting)).cloned());
+        for (source, lines) in account::left(&own) {
             text.push('\n');
             comment(&mut text, "", &format!("Not translated from {source}:"), "");
             lines.iter().for_each(|line| comment(&mut text, "", &format!("- {line}"), "  "));

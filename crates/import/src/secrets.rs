@@ -90,7 +90,7 @@ fn names_a_secret(name: &str) -> bool {
         [.., before, "key"] => !OTHER_KEYS.contains(&before),
         [.., before, "token"] => !OTHER_TOKENS.contains(&before),
         [_, .., "pwd"] => true,
-        [.., last] => LAST_WORDS.contains(&last),
+        [.., last] => LAST_WORDS.contains(&last) || last.ends_with("token") || last.ends_with("secret"),
         [] => false,
     }
 }

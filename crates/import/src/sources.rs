@@ -58,7 +58,7 @@ fn gather(translations: Vec<Translation>) -> Import {
                 count += 1;
                 draft.stem = format!("{stem}-{count}");
             }
-            if count > 1 && draft.kind == Kind::Pool {
+            if count == 2 && draft.kind == Kind::Pool {
                 import
                     .warnings
                     .push(format!("several pools are named {stem}, and would replace each other; rename one"));

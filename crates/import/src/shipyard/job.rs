@@ -54,7 +54,7 @@ impl<'a> Task<'a> {
 
 pub fn translate(tree: &Tree, site: &Site) -> Result<Vec<Draft>, ImportError> {
     let (mut drafts, listed) = (Vec::new(), tree.root().get("job_specifications"));
-    for job in &listed.items() {
+    for (number, job) in listed.items().iter().enumerate() {
         let (id, entries, merge) =
             (job.get("id").take_word("name").unwrap_or("job"), job.get("tasks").items(), job.get("merge_task"));
         let named = |at: &At<'_>, position: &str| match at.get("id").take_word("name") {
@@ -66,12 +66,19 @@ pub fn translate(tree: &Tree, site: &Site) -> Result<Vec<Draft>, ImportError> {
             at: at.clone(),
             name: named(at, &format!("{position}")),
         }));
-        for task in &tasks {
-            drafts.extend(one(task, &dependencies(task, &tasks), site)?);
+        let mut add = |task: &Task, after: &[String], entry: &str| {
+            for mut draft in one(task, after, site)? {
+                draft.entry = format!("job_specifications[{number}].{entry}");
+                drafts.push(draft);
+            }
+            Ok(())
+        };
+        for (position, task) in tasks.iter().enumerate() {
+            add(task, &dependencies(task, &tasks), &format!("tasks[{position}]"))?;
         }
         if merge.is_set() {
             let all = Vec::from_iter(tasks.iter().map(|task| task.name.clone()));
-            drafts.extend(one(&Task { job, at: merge.clone(), name: named(&merge, "merge") }, &all, site)?);
+            add(&Task { job, at: merge.clone(), name: named(&merge, "merge") }, &all, "merge_task")?;
         }
         job.leave_all(OF_JOB);
         job.leave_all(OF_BOTH);

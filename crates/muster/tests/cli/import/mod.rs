@@ -207,6 +207,7 @@ fn a_factory_of_gangs_gives_a_file_for_each_or_is_left() {
     cluster.write("jobs", format!("job_specifications:\n- id: j\n  tasks:\n{few}{drawn}"));
     cluster.muster(&words("import jobs --out new")).success();
 
+    assert!(!written(&cluster, "j-few-1.job.yaml").contains("task_factory"));
     assert_has(&written(&cluster, "j-few-2.job.yaml"), &["  a y\nnodes: 2\n"]);
     assert_has(
         &written(&cluster, "j-drawn.job.yaml"),
@@ -259,6 +260,7 @@ fn secrets_are_told_from_what_only_looks_like_one() {
         "docker run --env=API_TOKEN=hush x",
         "export AWS_SECRET_ACCESS_KEY='hush hush'; ls",
         "tool --password hush",
+        "PGPASSWORD=hush HFTOKEN=hush tool",
         "docker login -u ada -p hush example.com",
         "echo hush | docker login --password-stdin",
         "git clone https://ada:hush@example.com/a.git",
