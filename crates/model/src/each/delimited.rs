@@ -32,12 +32,11 @@ fn declared_separator(line: &str) -> Option<char> {
     separator.parse().ok().filter(|_| word.eq_ignore_ascii_case("sep"))
 }
 
-/// The line of the header, if a title stands above it.
-pub fn header_under_title(
+pub fn find_header(
     lines: &mut Lines<impl Read>,
     tabs: bool,
     is_wanted: &dyn Fn(&str) -> bool,
-) -> Result<Option<u64>, EachError> {
+) -> Result<title::Header, EachError> {
     let (start, mut declared, mut filled) = (lines.peek_at_start(title::LINES)?, None, Vec::new());
     for (number, text) in (1..).zip(&start) {
         let line = title::Line { number, text, separator: declared.unwrap_or_else(|| guess_separator(text, tabs)) };
@@ -47,7 +46,7 @@ pub fn header_under_title(
             _ => filled.push(line),
         }
     }
-    Ok(title::header_below(&filled, is_wanted))
+    Ok(title::find_header(&filled, is_wanted))
 }
 
 impl Dialect {
@@ -90,7 +89,7 @@ impl Dialect {
             if values.len() != columns.len() {
                 let (found, wanted, separator) = (values.len(), columns.len(), self.separator);
                 let advice = match wanted {
-                    1 => "if the first line is a title, put an empty line under it; or else quote a value that has",
+                    1 => "if the first line is a title, remove it; or else quote a value that has",
                     _ if found > wanted => "quote a value that has",
                     _ => "even an empty value needs",
                 };

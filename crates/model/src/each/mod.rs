@@ -10,7 +10,7 @@ mod title;
 
 use std::io::Read;
 
-use self::{delimited::Dialect, lines::Lines};
+use self::{delimited::Dialect, lines::Lines, title::Header};
 use crate::{
     limits,
     wording::{has_extension, place},
@@ -55,7 +55,7 @@ pub struct Reader<R> {
     /// The first row, which is read at once so that a file without any is refused at once.
     first: Option<Vec<String>>,
     header_line: u64,
-    has_title: bool,
+    header: Header,
     rows: u32,
     failed: bool,
 }
@@ -68,14 +68,18 @@ impl<R: Read> Reader<R> {
 
     /// `is_wanted` knows the names of some columns, by which a header is told from a title above it.
     pub fn wanting(file_name: &str, input: R, is_wanted: &dyn Fn(&str) -> bool) -> Result<Self, EachError> {
-        let (mut lines, mut under_title) = (Lines::new(file_name, input), None);
+        let (mut lines, mut header) = (Lines::new(file_name, input), Header::First);
         let is = |extension| has_extension(file_name, extension);
         let empty = || EachError::new(file_name, None, "the file has no rows");
         let (format, columns, first) = if is("csv") || is("tsv") {
-            under_title = delimited::header_under_title(&mut lines, is("tsv"), is_wanted)?;
-            let (dialect, header) =
-                Dialect::read_header(&mut lines, is("tsv"), under_title.unwrap_or(1))?.ok_or_else(empty)?;
-            (Format::Delimited(dialect), header, None)
+            header = delimited::find_header(&mut lines, is("tsv"), is_wanted)?;
+            let from = match header {
+                Header::Unclear(line, cause) => return Err(EachError::new(file_name, Some(line), cause)),
+                Header::UnderTitle(line) => line,
+                Header::First | Header::FirstDespite(_) => 1,
+            };
+            let (dialect, names) = Dialect::read_header(&mut lines, is("tsv"), from)?.ok_or_else(empty)?;
+            (Format::Delimited(dialect), names, None)
         } else if is("jsonl") || is("ndjson") || is("json") {
             let (keys, values) = jsonl::read_object(&mut lines)?.ok_or_else(empty)?.into_iter().unzip();
             (Format::Jsonl, keys, Some(values))
@@ -83,8 +87,8 @@ impl<R: Read> Reader<R> {
             (Format::Lines, vec![LINE.to_owned()], None)
         };
         columns::check(&columns).map_err(|cause| lines.error(cause))?;
-        let (header_line, has_title) = (lines.row_line(), under_title.is_some());
-        let mut reader = Self { lines, format, columns, first, header_line, has_title, rows: 0, failed: false };
+        let header_line = lines.row_line();
+        let mut reader = Self { lines, format, columns, first, header_line, header, rows: 0, failed: false };
         if reader.first.is_none() {
             reader.first = Some(reader.read_row()?.ok_or_else(empty)?);
         }
@@ -96,7 +100,7 @@ impl<R: Read> Reader<R> {
     }
 
     pub fn has_title(&self) -> bool {
-        self.has_title
+        matches!(self.header, Header::UnderTitle(_))
     }
 
     pub fn header_line(&self) -> u64 {
@@ -110,9 +114,16 @@ impl<R: Read> Reader<R> {
 
     /// What was taken for granted in the rows so far.
     pub fn warnings(&self) -> Vec<String> {
-        let header = place(self.lines.file_name(), Some(self.header_line));
-        let title =
-            self.has_title.then(|| format!("{header}: this is read as the header, and what is above it as a title"));
+        let at = |line| place(self.lines.file_name(), Some(line));
+        let title = match self.header {
+            Header::UnderTitle(line) => {
+                Some(format!("{}: this is read as the header, and what is above it as a title", at(line)))
+            }
+            Header::FirstDespite(line) => {
+                Some(format!("{}: this is read as a row; if it is the header, remove what is above it", at(line)))
+            }
+            Header::First | Header::Unclear(..) => None,
+        };
         title.into_iter().chain(self.lines.warning()).collect()
     }
 

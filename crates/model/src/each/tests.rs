@@ -71,17 +71,58 @@ fn a_title_that_is_set_apart_is_passed_over() {
     }
 }
 
+/// The header and the rows with a `/` between them, and the warnings.
+fn read_wanting(text: &str, wanted: &str) -> Result<(String, String), EachError> {
+    let reader = Reader::wanting("t.csv", text.as_bytes(), &|name| name.eq_ignore_ascii_case(wanted))?;
+    let warnings = reader.warnings().concat();
+    let rows = [Ok(reader.columns().to_vec())].into_iter().chain(reader).map(|row| Ok(row?.join("+")));
+    Ok((rows.collect::<Result<Vec<_>, _>>()?.join("/"), warnings))
+}
+
 #[test]
 fn the_names_that_are_wanted_tell_a_header_from_a_title() {
-    let header = |text: &str, wanted: &str| {
-        Reader::wanting("t.csv", text.as_bytes(), &|name| name == wanted).map(|reader| reader.columns().join("+"))
-    };
-    assert_eq!(header("Photos\nfile;width\na;1\n", "file").unwrap(), "file+width");
-    assert_eq!(header("Photos, May\nfile,width\na,1\n", "file").unwrap(), "file+width");
-    assert_eq!(header("Photos\nfile\na\n", "file").unwrap(), "file");
-    assert_eq!(header("colours\n\nred;blue\ngreen;black\n", "colours").unwrap(), "colours");
-    assert_eq!(header("colours\n\nred;blue\ngreen;black\n", "other").unwrap(), "colours");
-    assert!(header("name\n\nDoe, Jane\nRoe, Ann\n", "name").is_err());
+    for (text, line) in [
+        ("Photos\nfiles,n\na,1\n", 2),
+        ("Photos;\nfiles;n\na;1\n", 2),
+        ("Photos, May, 2020\nfiles,n\na,1\n", 2),
+        ("Files\n\nfiles,n\na,1\n", 3),
+        ("Files;;\n;;\nfiles;n\na;1\n", 3),
+    ] {
+        let (table, warning) = read_wanting(text, "files").unwrap();
+        assert_eq!(table, "files+n/a+1", "{text}");
+        assert!(warning.starts_with(&format!("t.csv:{line}: this is read as the header")), "{warning}");
+    }
+}
+
+#[test]
+fn a_first_line_that_heads_a_table_stays_its_header() {
+    for (text, wanted, rows, doubted) in [
+        ("path,kind\na,text\nb,image\nc,text\n", "image", "path+kind/a+text/b+image/c+text", Some(3)),
+        ("path,kind,\nb,image,\nc,,\n", "image", "path+kind/b+image/c+", Some(2)),
+        ("Photos\nfile\na\n", "file", "Photos/file/a", Some(2)),
+        ("name,kind\nage,int\nname,str\n", "name", "name+kind/age+int/name+str", None),
+        ("colours\n\nred;blue\ngreen;black\n", "colours", "colours/red;blue/green;black", None),
+        ("colours\n\nred;blue\ngreen;black\n", "other", "colours/red;blue/green;black", None),
+    ] {
+        let warning = doubted
+            .map(|line| format!("t.csv:{line}: this is read as a row; if it is the header, remove what is above it"));
+        assert_eq!(read_wanting(text, wanted).unwrap(), (rows.to_owned(), warning.unwrap_or_default()));
+    }
+}
+
+#[test]
+fn an_unclear_header_or_a_broken_row_above_a_wanted_name_is_refused() {
+    for (text, cause) in [
+        ("Files\n\nfiles\na\nb\n", "3: this may be the header under a title, or a row under the header in line 1"),
+        ("Files, March\n\nfiles,n\na,1\n", "3: this may be the header"),
+        ("Photos\nfiles;n\na;1\n", "2: this may be the header"),
+        ("path,kind\na\nb,files\nc,text\n", "2: the row has 1 value"),
+        ("path,kind\na,text\nb,files,x\n", "3: the row has 3 values"),
+        ("files\n\nDoe, Jane\nRoe, Ann\n", "3: the row has 2 values"),
+    ] {
+        let error = read_wanting(text, "files").unwrap_err().to_string();
+        assert!(error.starts_with(&format!("t.csv:{cause}")), "{error}");
+    }
 }
 
 #[test]

@@ -14,8 +14,8 @@ pub struct Line<'a> {
 }
 
 impl Line<'_> {
-    /// Without a last, empty one. `None` if a quote stays open.
-    fn cells(&self, separator: char) -> Option<Vec<String>> {
+    /// `None` if a quote stays open.
+    fn all_cells(&self, separator: char) -> Option<Vec<String>> {
         let (mut cells, mut cell, mut is_open, mut has_quote) = (Vec::new(), String::new(), false, false);
         for character in self.text.chars().chain([separator]) {
             if character == '"' && (has_quote || cell.trim().is_empty()) {
@@ -27,8 +27,22 @@ impl Line<'_> {
                 cell.push(character);
             }
         }
-        cells.pop_if(|last| last.is_empty());
         (!is_open).then_some(cells)
+    }
+
+    /// Without a last, empty one.
+    fn cells(&self, separator: char) -> Option<Vec<String>> {
+        let mut cells = self.all_cells(separator)?;
+        cells.pop_if(|last| last.is_empty());
+        Some(cells)
+    }
+
+    /// Whether this is a header, and the other a row of its width. `None` if the row goes on in the next line.
+    fn heads(&self, row: &Line) -> Option<bool> {
+        let (names, values) = (self.names(), row.all_cells(self.separator)?);
+        let both_trail =
+            self.all_cells(self.separator)?.len() == values.len() && values.last().is_some_and(String::is_empty);
+        Some(columns::check(&names).is_ok() && (values.len() == names.len() || both_trail))
     }
 
     fn names(&self) -> Vec<String> {
@@ -40,19 +54,48 @@ impl Line<'_> {
     }
 }
 
-/// The header's number, if it is not the first line. `is_wanted` says whether the job refers to a column of that name.
-pub fn header_below(lines: &[Line], is_wanted: &dyn Fn(&str) -> bool) -> Option<u64> {
-    let has_wanted = |line: &Line| line.names().iter().any(|name| is_wanted(name));
-    if has_wanted(lines.first()?) || lines[0].cells(lines[0].separator).is_none() {
-        return None;
-    }
-    let mut candidates = (1..lines.len()).filter(|at| is_table(&lines[*at..]));
-    let at = match candidates.clone().find(|at| has_wanted(&lines[*at])) {
-        Some(at) => at,
-        None if is_table(lines) => return None,
-        None => candidates.find(|at| is_set_apart(&lines[..*at], &lines[*at]))?,
+pub enum Header {
+    First,
+    /// The first line, though the line of this number looks like a header too.
+    FirstDespite(u64),
+    UnderTitle(u64),
+    /// Either reading would do, and they give different tasks. The line, and what to tell the user.
+    Unclear(u64, String),
+}
+
+/// `is_wanted` says whether the job refers to a column of that name.
+pub fn find_header(lines: &[Line], is_wanted: &dyn Fn(&str) -> bool) -> Header {
+    let Some(first) = lines.first().filter(|first| first.cells(first.separator).is_some()) else {
+        return Header::First;
     };
-    Some(lines[at].number)
+    let has_wanted = |line: &Line| line.names().iter().any(|name| is_wanted(name));
+    let has_gap = |at: usize| lines[at - 1].number + 1 < lines[at].number;
+    let is_row = |at: usize| lines[at].separator == first.separator && first.heads(&lines[at]) == Some(true);
+    let mut candidates = (1..lines.len()).filter(|at| is_table(&lines[*at..]));
+    let mut named = candidates.clone().filter(|at| has_wanted(&lines[*at]));
+
+    if columns::check(&first.names()).is_ok() && lines[1..].iter().map_while(|row| first.heads(row)).all(|fits| fits) {
+        let unclear = |fix: &str| {
+            let cause = format!(
+                "this may be the header under a title, or a row under the header in line {}; remove the title, or else {fix}",
+                first.number
+            );
+            Header::Unclear(lines[1].number, cause)
+        };
+        return match named.find(|at| *at == 1 || has_gap(*at) || !has_wanted(first)) {
+            Some(1) if !is_row(1) && !has_wanted(first) && !has_gap(1) => unclear("put this row's values in quotes"),
+            Some(1) if has_gap(1) => unclear("remove the empty line under the header"),
+            Some(at) => Header::FirstDespite(lines[at].number),
+            None => Header::First,
+        };
+    }
+    // A broken row must be refused, and not passed over with the rows around it.
+    let could_be_title = !has_wanted(first) && (first.names().len() == 1 || !(1..lines.len()).any(is_row));
+    let at = named.find(|at| !is_row(*at) && (*at == 1 || has_gap(*at) || could_be_title)).or_else(|| {
+        let is_in_doubt = !has_wanted(first) && !is_table(lines);
+        candidates.find(|at| is_in_doubt && is_set_apart(&lines[..*at], &lines[*at]))
+    });
+    at.map_or(Header::First, |at| Header::UnderTitle(lines[at].number))
 }
 
 /// Whether the first line is a header that the others fit, as far as each is a whole row.

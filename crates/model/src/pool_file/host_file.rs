@@ -3,15 +3,24 @@
 use super::hosts;
 use crate::{
     each::Reader,
-    wording::{has_extension, place},
+    wording::{has_extension, place, quoted},
 };
 
 /// In order of preference.
 const COLUMNS: &[&str] = &["host", "hosts", "hostname", "hostnames", "address", "ip", "ipaddress", "node", "name"];
+/// Further words that head a list.
+const HEADINGS: &[&str] =
+    &["addresses", "ips", "ipaddresses", "privateip", "publicip", "nodes", "nodename", "names", "servers", "machines"];
+/// These may head a list, or be a machine's name.
+const UNCLEAR: &[&str] = &["node", "server", "machine"];
+
+fn position(words: &[&str], text: &str) -> Option<usize> {
+    let letters = text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    words.iter().position(|known| *known == letters)
+}
 
 fn rank(column: &str) -> Option<usize> {
-    let letters = column.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-    COLUMNS.iter().position(|known| *known == letters)
+    position(COLUMNS, column)
 }
 
 /// Each entry with its place in the file.
@@ -27,13 +36,25 @@ pub fn entries(file_name: &str, bytes: &[u8]) -> Result<Vec<(String, String)>, S
             return Err(format!("{header}: no column is named `host`; name it so in a header, or use a .txt file"));
         }
     };
-    let mut entries = Vec::new();
+    let (mut entries, mut is_first) = (Vec::new(), true);
     while let Some(row) = reader.next() {
         let row = row.map_err(|error| error.to_string())?;
         let entry = hosts::without_comment(&row[column]);
-        let is_header = !is_table && entries.is_empty() && rank(entry).is_some_and(|rank| rank < 4);
-        if !entry.is_empty() && !is_header {
-            entries.push((place(file_name, Some(reader.line())), entry.to_owned()));
+        if entry.is_empty() {
+            continue;
+        }
+        let (at, may_head) = (place(file_name, Some(reader.line())), std::mem::take(&mut is_first));
+        let is_unclear = position(UNCLEAR, entry).is_some();
+        let is_heading = may_head && !is_unclear && (rank(entry).is_some() || position(HEADINGS, entry).is_some());
+        if is_heading && is_table {
+            return Err(format!("{at}: {} looks like a header; remove what is above it", quoted(entry)));
+        }
+        if may_head && is_unclear && !is_table {
+            let fix = "remove it, or else put a line `host` above it";
+            return Err(format!("{at}: {} may be a heading or a host; {fix}", quoted(entry)));
+        }
+        if !is_heading {
+            entries.push((at, entry.to_owned()));
         }
     }
     Ok(entries)

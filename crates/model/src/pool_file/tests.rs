@@ -201,7 +201,10 @@ fn one_host_list_in_many_spellings() {
         ("|\r\n    # rack 1\r\n    a,\r\n\r\n    n[1,3]  # new\r\n", b""),
         ("{file: h.txt}", &wide),
         ("{file: hosts}", b"# caf\xe9\nHostname\n a \n\nn[1,3] # new"),
-        ("{file: h.csv}", b"Our lab\r\nRoom; Host Name \r\n\"1\n2\";a\r\n;\r\nK\xf6ln;n[1,3]\r\n"),
+        ("{file: h.txt}", b"IP\na\nn[1,3]"),
+        ("{file: h.txt}", b"Name\na\nn[1,3]"),
+        ("{file: h.txt}", b"private_ip\na\nn[1,3]"),
+        ("{file: h.csv}", b"Our lab;\r\nRoom; Host Name \r\n\"1\n2\";a\r\n;\r\nK\xf6ln;n[1,3]\r\n"),
     ] {
         assert_eq!(hosts(value, file).unwrap(), "a n1 n3", "{value}");
     }
@@ -212,6 +215,8 @@ fn an_unclear_host_file_is_refused_with_its_line() {
     for (name, file, cause) in [
         ("h.txt", "a\n\nb slots=4\n", "h.txt:3: \"b slots=4\" is not a host"),
         ("h.txt", "a\nb\na\n", "h.txt:3: \"a\" is repeated"),
+        ("h.txt", "node\na\n", "h.txt:1: \"node\" may be a heading or a host"),
+        ("h.csv", "Hosts\nIP\na\n", "h.csv:2: \"IP\" looks like a header"),
         ("h.csv", "a\nb\n", "h.csv:1: no column is named `host`"),
     ] {
         let error = hosts(&format!("{{file: {name}}}"), file.as_bytes()).unwrap_err().to_string();
