@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub(crate) const TO_SECRETS: &str = "secrets, without its value; see `muster secret set`";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Setting {
     /// The file's name.
@@ -35,6 +37,11 @@ impl Setting {
     fn new(source: &str, line: u64, name: &str, fate: Fate, detail: &str) -> Self {
         Self { source: printable(source), line, name: printable(name), fate, detail: printable(detail) }
     }
+}
+
+/// The variables that were taken for secrets.
+pub fn withheld(settings: &[Setting]) -> impl Iterator<Item = &Setting> {
+    settings.iter().filter(|setting| setting.detail == TO_SECRETS)
 }
 
 /// For each source, one line for each reason that settings were left.

@@ -2,6 +2,7 @@
 
 pub mod account;
 mod azure;
+mod braces;
 mod determined;
 pub mod draft;
 mod ray;

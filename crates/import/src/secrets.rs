@@ -12,6 +12,35 @@ const OTHER_KEYS: &[&str] = &["public", "ssh", "sort", "metric", "cache", "text"
 /// Before `token`, these make it a word of a language model.
 const OTHER_TOKENS: &[&str] =
     &["eos", "bos", "pad", "unk", "sep", "cls", "mask", "per", "stop", "start", "placeholder", "initializer"];
+/// Before `key`, these make it a secret whatever its value.
+const SECRET_KEYS: &[&str] = &[
+    "api",
+    "access",
+    "account",
+    "admin",
+    "app",
+    "auth",
+    "client",
+    "crypt",
+    "deploy",
+    "encryption",
+    "licence",
+    "license",
+    "master",
+    "pass",
+    "private",
+    "sas",
+    "service",
+    "session",
+    "shared",
+    "signing",
+    "storage",
+    "subscription",
+];
+const FOLDERS: &[&str] =
+    &["~/", "./", "../", "/etc/", "/home/", "/root/", "/run/", "/var/", "/mnt/", "/opt/", "/srv/", "/tmp/", "/usr/"];
+const FILE_ENDINGS: &[&str] =
+    &["json", "yaml", "yml", "toml", "txt", "pem", "key", "crt", "p12", "pfx", "env", "cfg", "conf", "ini", "token"];
 const PLACES: &[&str] = &["file", "path", "dir", "stdin", "name", "id"];
 
 const VALUE: &str = r#"(\\?"[^"]*"|'[^']*'|[^\s"';&|)]+)"#;
@@ -23,11 +52,12 @@ fn regex(patterns: &[&str]) -> Regex {
 }
 
 /// A name, and the value that it is given.
-static NAMED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+static NAMED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [
         regex(&[&format!(r#"([\w.-]+)(?:=|["']:\s*|\s=\s){VALUE}"#)]),
         regex(&[&format!(r"(?:^|\s)--([\w-]+)[ \t]+{}", VALUE.replace(r"|[^\s", r#"|[^\s"';&|)-][^\s"#))]),
         regex(&[&format!(r"\sset[ \t]+([\w.-]+)[ \t]+{VALUE}")]),
+        regex(&[r"\$\{(\w+):?[-=]([^}]+)\}"]),
     ]
 });
 
@@ -61,9 +91,9 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     is_secret_setting(name, value) || hide(value) != value
 }
 
-/// Whether the name alone says so.
+/// Whether the name says so, and the value is no ordinary one.
 pub(crate) fn is_secret_setting(name: &str, value: &str) -> bool {
-    names_a_secret(name) && is_literal(value)
+    literal(value).is_some_and(|value| names_a_secret(name, value))
 }
 
 /// Whether a path is where credentials are usually kept.
@@ -76,7 +106,11 @@ pub(crate) fn is_secret_file(path: &str) -> bool {
         && (path.split('/').any(is_named) || [".pem", ".key", ".pfx"].iter().any(|end| path.ends_with(end)))
 }
 
-fn names_a_secret(name: &str) -> bool {
+/// `key`, `token` and `pass` have other meanings too, which a small number or a plain word gives away.
+fn names_a_secret(name: &str, value: &str) -> bool {
+    let is_number = |longest: usize| value.len() <= longest && value.parse::<f64>().is_ok();
+    let is_word = |word: &str| word.len() <= 12 && word.chars().all(|c| c.is_ascii_lowercase());
+    let is_field = value.len() <= 24 && value.split(['_', '.', '/']).all(is_word);
     let mut spaced = String::new();
     for (before, c) in " ".chars().chain(name.chars()).zip(name.chars()) {
         spaced.extend((before.is_ascii_lowercase() && c.is_ascii_uppercase()).then_some(' '));
@@ -87,24 +121,36 @@ fn names_a_secret(name: &str) -> bool {
         _ if name.starts_with('/') => false,
         [.., last] if PLACES.contains(&last) => false,
         _ if ANYWHERE.iter().any(|part| words.concat().contains(part)) || words.contains(&"secret") => true,
-        [.., before, "key"] => !OTHER_KEYS.contains(&before),
-        [.., before, "token"] => !OTHER_TOKENS.contains(&before),
+        [.., before, "key"] if SECRET_KEYS.contains(&before) => true,
+        [.., before, "key"] => !(OTHER_KEYS.contains(&before) || is_field || is_number(6)),
+        [.., before, "token"] => !(OTHER_TOKENS.contains(&before) || is_number(6)),
+        _ if is_number(3) => false,
         [_, .., "pwd"] => true,
         [.., last] => LAST_WORDS.contains(&last) || last.ends_with("token") || last.ends_with("secret"),
         [] => false,
     }
 }
 
-/// As against a switch, a file that holds the secret, or a variable that does.
-fn is_literal(value: &str) -> bool {
+/// The value's own text, unless it is a switch, a file that holds the secret, or a variable that does.
+fn literal(value: &str) -> Option<&str> {
+    let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let is_quoted_text = value.starts_with('\'');
-    let value = value.trim_matches(['"', '\'', '\\']);
-    let is_variable = value.strip_prefix('$').is_some_and(|name| {
-        name.starts_with(['{', '(']) || !is_quoted_text && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    });
-    let is_file = value.starts_with(['/', '~', '.', '$']) && value.contains('/') && value.contains('.');
+    let mut value = value.trim_matches(['"', '\'', '\\']);
+    // Of `${NAME:-default}`, the default.
+    while let Some(inside) = value.strip_prefix("${") {
+        let operator = inside.trim_start_matches(is_name).trim_start_matches(':');
+        value = operator.strip_prefix(['-', '=', '+'])?.trim_end_matches('}').trim_matches(['"', '\'', '\\']);
+    }
+    let after_variable = value.strip_prefix('$').map(|name| name.trim_start_matches(is_name));
+    let is_variable = value.starts_with("$(") || !is_quoted_text && after_variable == Some("");
+    let is_file = FOLDERS.iter().any(|folder| value.starts_with(folder))
+        || !is_quoted_text && after_variable.is_some_and(|rest| rest.starts_with("/."))
+        || value.starts_with(['/', '.', '$'])
+            && value.contains('/')
+            && value.rsplit_once('.').is_some_and(|(_, ending)| FILE_ENDINGS.contains(&ending));
     let is_switch = ["", "true", "false", "yes", "no", "none", "0", "1"].contains(&&*value.to_ascii_lowercase());
-    !(is_variable || is_file || is_switch || value.starts_with(['`', '<']) || value.starts_with("{{"))
+    let is_other = is_variable || is_file || is_switch || value.starts_with(['`', '<']) || value.starts_with("{{");
+    (!is_other).then_some(value)
 }
 
 /// The text with a [`mark`] for each secret in it.
@@ -124,7 +170,7 @@ pub fn hide(text: &str) -> Cow<'_, str> {
         }
     }
     let forms = FORMS.captures_iter(text).filter_map(|found| found.get_group(1));
-    spans.extend(forms.map(|span| span.range()).filter(|span| is_literal(&text[span.clone()])));
+    spans.extend(forms.map(|span| span.range()).filter(|span| literal(&text[span.clone()]).is_some()));
     if spans.is_empty() {
         return Cow::Borrowed(text);
     }

@@ -2,7 +2,7 @@
 
 use muster_model::secrets::check_name;
 
-use crate::{secrets::is_secret, tree::At};
+use crate::{account::TO_SECRETS, braces, secrets::is_secret, tree::At};
 
 #[derive(Clone, Default)]
 pub struct Variables(pub Vec<(String, String)>);
@@ -28,6 +28,11 @@ impl Variables {
         }
     }
 
+    /// Marks what the source meant as text, and a job with these parameters would expand.
+    pub fn mark_braces(&mut self, parameters: &[String]) {
+        self.0.iter_mut().for_each(|(_, value)| *value = braces::mark(value, parameters));
+    }
+
     pub fn set(&mut self, name: &str, value: impl Into<String>) {
         self.0.retain(|(known, _)| known != name);
         self.0.push((name.to_owned(), value.into()));
@@ -39,5 +44,5 @@ fn destination(at: &At, name: &str, value: &str) -> Option<&'static str> {
         at.leave("Muster sets this variable itself, or its name is not a variable's");
         return None;
     }
-    Some(if is_secret(name, value) { "secrets, without its value; see `muster secret set`" } else { "env" })
+    Some(if is_secret(name, value) { TO_SECRETS } else { "env" })
 }

@@ -1,11 +1,11 @@
 //! The entry point, without the launchers that need a Determined master.
 
-use crate::{Yaml, shell, tree::At};
+use crate::{Yaml, braces, shell, tree::At};
 
 const LAUNCHER: &str = "-m determined.launch.";
 
 /// `slots` is `None` where the GPUs of a node are still to be filled in.
-pub fn command(entrypoint: &At, slots: Option<u32>, is_gang: bool) -> Yaml {
+pub fn command(entrypoint: &At, slots: Option<u32>, is_gang: bool, parameters: &[String]) -> Yaml {
     let line = match entrypoint.text() {
         Some(line) => line.to_owned(),
         None => Vec::from_iter(entrypoint.listed().iter().map(|word| shell::word(word.text().unwrap_or_default())))
@@ -18,6 +18,7 @@ pub fn command(entrypoint: &At, slots: Option<u32>, is_gang: bool) -> Yaml {
         return if line.is_empty() { blank } else { blank.noted(format!("The source has: {line}")) };
     }
     entrypoint.take_texts("command");
+    let line = braces::mark(&line, parameters);
     let Some((before, after)) = line.split_once(LAUNCHER) else { return line.into() };
     // What stands before the launcher's own `python`.
     let before = before.trim_end().trim_end_matches(|c: char| !c.is_whitespace());

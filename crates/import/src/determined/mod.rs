@@ -64,11 +64,14 @@ pub fn translate(tree: &Tree, stem: &str, locate: Locate) -> Result<Draft, Impor
     let given = root.get("environment.environment_variables");
     let slots = root.get("resources.slots_per_trial").take_number::<u32>("gpus").unwrap_or(1);
     variables.read(&for_device(&given, slots));
-    let search = search::read(&root, &mut variables)?;
+    let (search, parameters) = search::read(&root, &mut variables)?;
     let spans_nodes =
         slots > GPUS_IN_A_MACHINE && root.get("resources.is_single_node").take_flag("nodes") != Some(true);
     let is_gang = spans_nodes && search.is_empty();
-    job.set("command", launcher::command(&root.get("entrypoint"), (!spans_nodes).then_some(slots), is_gang));
+    job.set(
+        "command",
+        launcher::command(&root.get("entrypoint"), (!spans_nodes).then_some(slots), is_gang, &parameters),
+    );
     let folder = locate(&tree.name, ".").map_or_else(|| Yaml::blank("the folder of the code"), Yaml::from);
     job.set("upload", folder.noted("The code, which `det experiment create` took as its last argument."));
     container(&root, slots, &mut job);

@@ -1,5 +1,7 @@
 //! Hyperparameters and the searcher, as variables, a sweep and early stopping.
 
+use std::collections::BTreeMap;
+
 use muster_model::template::variable_name;
 
 use crate::{ImportError, Yaml, tree::At, variables::Variables};
@@ -9,8 +11,8 @@ type Keys = Vec<(&'static str, Yaml)>;
 const KINDS: [&str; 5] = ["const", "int", "double", "log", "categorical"];
 const MOST_POINTS: u32 = 10_000;
 
-/// The keys of the sweep, or none for one trial. Every hyperparameter becomes a variable.
-pub fn read(root: &At, variables: &mut Variables) -> Result<Keys, ImportError> {
+/// The keys of the sweep, or none for one trial, and the names of its parameters. Every hyperparameter becomes a variable.
+pub fn read(root: &At, variables: &mut Variables) -> Result<(Keys, Vec<String>), ImportError> {
     let searcher = root.get("searcher");
     let method = searcher.get("name").text().unwrap_or("single");
     let halves = matches!(method, "adaptive_asha" | "async_halving" | "adaptive" | "adaptive_simple" | "sync_halving");
@@ -21,8 +23,16 @@ pub fn read(root: &At, variables: &mut Variables) -> Result<Keys, ImportError> {
     }
     let (mut parameters, mut ranges) = (Vec::new(), Vec::new());
     flatten("", &root.get("hyperparameters"), &mut parameters);
+    let mut owners =
+        BTreeMap::from_iter(variables.0.iter().map(|(name, _)| (name.clone(), format!("the variable {name}"))));
+    let mut searched = Vec::new();
     for (name, at) in parameters {
+        let mut claim = |variable: String| match owners.insert(variable.clone(), format!("`{name}`")) {
+            Some(other) => Err(at.error(format_args!("{other} and `{name}` would both be {variable}; rename one"))),
+            None => Ok(()),
+        };
         let variable = variable_name(&format!("_{name}")).replacen("MUSTER_PARAM_", "HPARAM", 1);
+        claim(variable.clone())?;
         let kind = at.get("type").text().filter(|kind| KINDS.contains(kind));
         let Some(kind) = kind.filter(|kind| *kind != "const") else {
             let value = if kind.is_some() { at.get("val") } else { at.clone() };
@@ -33,11 +43,15 @@ pub fn read(root: &At, variables: &mut Variables) -> Result<Keys, ImportError> {
             continue;
         };
         // These names mean something else in a sweep.
-        let name = if ["index", "seed", "samples"].contains(&&*name) { format!("hp_{name}") } else { name };
-        variables.set(&variable, format!("{{{{{name}}}}}"));
+        let name = if ["index", "seed", "samples"].contains(&&*name) { format!("hp_{name}") } else { name.clone() };
+        claim(variable_name(&name))?;
+        searched.push((variable, format!("{{{{{name}}}}}")));
         at.get("count").leave("only a grid has points");
         ranges.push((name, if method == "grid" { points(kind, &at)? } else { range(kind, &at)? }));
     }
+    let names = Vec::from_iter(ranges.iter().map(|(name, _)| name.clone()));
+    variables.mark_braces(&names);
+    variables.0.extend(searched);
 
     let mut keys = Keys::new();
     let trials = searcher.get("max_trials");
@@ -64,7 +78,7 @@ pub fn read(root: &At, variables: &mut Variables) -> Result<Keys, ImportError> {
         ),
         ("source_trial_id source_checkpoint_uuid", "give the checkpoint's files to the job with `inputs`"),
     ]);
-    Ok(keys)
+    Ok((keys, names))
 }
 
 fn flatten<'a>(prefix: &str, map: &At<'a>, parameters: &mut Vec<(String, At<'a>)>) {

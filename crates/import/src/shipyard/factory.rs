@@ -2,7 +2,10 @@
 
 use muster_model::blank;
 
-use super::data::{self, Data};
+use super::{
+    data::{self, Data},
+    splice,
+};
 use crate::{ImportError, Yaml, tree::At};
 
 /// Of values or rows that are written out.
@@ -19,17 +22,22 @@ pub struct Factory {
     pub fields: Option<Vec<(String, String)>>,
     /// Every task's values, where they are known here and few.
     pub rows: Option<Rows>,
+    /// The job's parameters by their position, each with its values if the source lists them.
+    pub parameters: Vec<(String, Vec<String>)>,
 }
 
 impl Factory {
     fn positional(key: &'static str, value: Yaml, names: &[String], rows: Option<Rows>) -> Self {
         let fields = numbered(names.iter().map(|name| format!("{{{{{name}}}}}")));
-        Self { key: Some((key, value)), fields: Some(fields), rows }
+        let column = |at: usize| Vec::from_iter(rows.iter().flatten().map(|row| row[at].clone()));
+        let parameters = names.iter().enumerate().map(|(at, name)| (name.clone(), column(at))).collect();
+        Self { key: Some((key, value)), fields: Some(fields), rows, parameters }
     }
 
     fn unknown(at: &At, reason: &str) -> Self {
         at.leave(reason);
-        let each = Yaml::blank("a CSV file with a row for each task, and the columns p0, p1 and so on");
+        let each = Yaml::blank("a CSV file with a row for each task, and the columns p0, p1 and so on")
+            .noted("Each value is one word of the command. Write $MUSTER_PARAM_P0 there to split one at its spaces.");
         Self::positional("each", each, &names(10), None)
     }
 
@@ -70,7 +78,7 @@ pub fn read(at: &At, data: &mut Data) -> Result<Factory, ImportError> {
             let count = at.take_number::<usize>("array").filter(|count| *count > 0);
             let count = count.ok_or_else(|| at.error("`repeat` must be a whole number above 0"))?;
             let rows = (count <= MOST).then(|| vec![Vec::new(); count]);
-            Ok(Factory { key: Some(("array", format!("0-{}", count - 1).into())), fields: None, rows })
+            Ok(Factory { key: Some(("array", format!("0-{}", count - 1).into())), rows, ..Factory::default() })
         }
         "random" => random(&at),
         _ => sweep(&at),
@@ -105,6 +113,7 @@ fn files(at: &At, data: &mut Data) -> Factory {
         key: Some(("each", each)),
         fields: Some(fields.map(|(name, value)| (name.to_owned(), value)).into()),
         rows: None,
+        parameters: ["url", "name"].map(|name| (name.to_owned(), Vec::new())).into(),
     }
 }
 
@@ -196,7 +205,9 @@ fn sweep(at: &At) -> Result<Factory, ImportError> {
 
 fn grid(axes: Rows) -> Factory {
     let (names, rows) = (names(axes.len()), cross(&axes));
-    Factory::positional("grid", Yaml::map(names.iter().cloned().zip(axes.into_iter().map(Yaml::list))), &names, rows)
+    let parameters = Vec::from_iter(names.iter().cloned().zip(axes));
+    let grid = Yaml::map(parameters.iter().map(|(name, values)| (name.clone(), Yaml::list(values.clone()))));
+    Factory { parameters, ..Factory::positional("grid", grid, &names, rows) }
 }
 
 fn cross(axes: &[Vec<String>]) -> Option<Rows> {
@@ -225,7 +236,7 @@ fn selections(values: &[String], length: usize, is_ordered: bool, repeats: bool)
 }
 
 /// Python's `str.format`. A field that has no counterpart, such as one with a width, becomes a mark.
-pub fn format(command: &str, fields: &[(String, String)]) -> String {
+pub fn format(command: &str, fields: &[(String, String)], parameters: &[(String, Vec<String>)]) -> String {
     let (mut filled, mut rest, mut unnumbered) = (String::new(), command, 0..);
     while let Some(at) = rest.find(['{', '}']) {
         let (brace, after) = (&rest[at..=at], &rest[at + 1..]);
@@ -233,7 +244,10 @@ pub fn format(command: &str, fields: &[(String, String)]) -> String {
         rest = match after.split_once('}') {
             Some((field, after)) if brace == "{" && !field.starts_with('{') => {
                 let name = if field.is_empty() { unnumbered.next().unwrap_or(0).to_string() } else { field.to_owned() };
-                let value = fields.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
+                let value = fields.iter().find(|(known, _)| *known == name).map(|(_, value)| {
+                    let parameter = parameters.iter().find(|(name, _)| *value == format!("{{{{{name}}}}}"));
+                    parameter.map_or(value.clone(), |(name, values)| splice::field(&filled, name, values))
+                });
                 filled += &value.unwrap_or_else(|| blank::mark(&format!("what the field {{{field}}} stood for")));
                 after
             }

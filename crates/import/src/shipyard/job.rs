@@ -8,7 +8,7 @@ use super::{
     factory, paths, pool, sizes,
 };
 use crate::{
-    Draft, ImportError, Kind, Yaml,
+    Draft, ImportError, Kind, Yaml, braces,
     draft::plain_name,
     tree::{At, Tree},
     variables::Variables,
@@ -44,6 +44,8 @@ struct Task<'a> {
     job: &'a At<'a>,
     at: At<'a>,
     name: String,
+    /// The names of the job's parameters, once its factory is read.
+    parameters: Vec<String>,
 }
 
 impl<'a> Task<'a> {
@@ -65,6 +67,7 @@ pub fn translate(tree: &Tree, site: &Site) -> Result<Vec<Draft>, ImportError> {
             job,
             at: at.clone(),
             name: named(at, &format!("{position}")),
+            parameters: Vec::new(),
         }));
         let mut add = |task: &Task, after: &[String], entry: &str| {
             for mut draft in one(task, after, site)? {
@@ -78,7 +81,11 @@ pub fn translate(tree: &Tree, site: &Site) -> Result<Vec<Draft>, ImportError> {
         }
         if merge.is_set() {
             let all = Vec::from_iter(tasks.iter().map(|task| task.name.clone()));
-            add(&Task { job, at: merge.clone(), name: named(&merge, "merge") }, &all, "merge_task")?;
+            add(
+                &Task { job, at: merge.clone(), name: named(&merge, "merge"), parameters: Vec::new() },
+                &all,
+                "merge_task",
+            )?;
         }
         job.leave_all(OF_JOB);
         job.leave_all(OF_BOTH);
@@ -108,10 +115,15 @@ fn one(task: &Task, after: &[String], site: &Site) -> Result<Vec<Draft>, ImportE
     let factory = factory::read(&task.at.get("task_factory"), &mut with_files)?;
     let is_gang = task.at.get("multi_instance").is_set();
     let data = if is_gang { own } else { with_files };
+    let parameters = if is_gang { &[][..] } else { &factory.parameters };
+    let names = parameters.iter().map(|(name, _)| name.clone()).collect();
+    let task = &Task { job: task.job, at: task.at.clone(), name: task.name.clone(), parameters: names };
     let typed = task.at.get("command").take("command");
     let command = |fields: Option<&[(String, String)]>| match (typed, fields) {
-        (Some(command), Some(fields)) => factory::format(command, fields),
-        (Some(command), None) => command.to_owned(),
+        (Some(command), Some(fields)) => {
+            factory::format(&braces::mark_in_format(command, &task.parameters), fields, parameters)
+        }
+        (Some(command), None) => braces::mark(command, &task.parameters),
         (None, _) if task.at.get("entrypoint").is_set() => String::new(),
         (None, _) => blank::mark("the command, as Muster does not run the default one of an image"),
     };
@@ -174,12 +186,13 @@ fn write(
 
 fn script(task: &Task, command: &str, data: &Data) -> String {
     let (mut lines, instances) = (data.before.clone(), task.at.get("multi_instance"));
-    let mut words = Vec::from_iter(task.at.get("entrypoint").take("command").map(str::to_owned));
+    let typed = |at: At| at.take("command").map(|text| braces::mark(text, &task.parameters));
+    let mut words = Vec::from_iter(typed(task.at.get("entrypoint")));
     if instances.is_set() {
         lines.push("export AZ_BATCH_HOST_LIST=\"$MUSTER_NODE_ADDRS\"".to_owned());
-        lines.extend(instances.get("coordination_command").take("command").map(|command| format!("({command}\n) &")));
+        lines.extend(typed(instances.get("coordination_command")).map(|command| format!("({command}\n) &")));
         lines.push("[ \"$MUSTER_NODE_RANK\" = 0 ] || exec tail -f /dev/null".to_owned());
-        lines.extend(instances.get("pre_execution_command").take("command").map(str::to_owned));
+        lines.extend(typed(instances.get("pre_execution_command")));
         if instances.get("mpi").is_set() {
             instances.get("mpi").leave("Muster starts no MPI; the launcher is yours to fill in");
             words.insert(0, blank::mark("the MPI launcher and its options, for the hosts in $MUSTER_NODE_ADDRS"));
@@ -289,6 +302,7 @@ pub fn duration(at: &At, to: &str) -> Option<String> {
 fn surroundings(task: &Task, script: &str, site: &Site, job: &mut Draft) {
     let mut variables = Variables::default();
     [task.job, &task.at].iter().for_each(|level| variables.read(&level.get("environment_variables")));
+    variables.mark_braces(&task.parameters);
     variables.0.iter_mut().for_each(|(_, value)| *value = paths::expand(value));
     for (name, path) in paths::FOLDERS.iter().filter(|(name, _)| script.contains(name)) {
         variables.set(name, *path);

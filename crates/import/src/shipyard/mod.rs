@@ -6,6 +6,7 @@ mod job;
 mod paths;
 mod pool;
 mod sizes;
+mod splice;
 
 use std::{collections::BTreeMap, path::Path};
 

@@ -89,6 +89,9 @@ fn report(import: &Import, folder: &Path) -> Result<()> {
         terminal::print_line(format!("not translated from {source}:"))?;
         lines.iter().try_for_each(|line| terminal::print_line(format!("  {line}")))?;
     }
+    for account::Setting { source, line, name, .. } in account::withheld(&import.settings) {
+        terminal::print_line(format!("{source}:{line}: {name} is taken for a secret, so its value is not copied"))?;
+    }
     let left = import.settings.iter().filter(|setting| setting.fate == Fate::Left).count();
     terminal::print_line(format!(
         "translated {}, and left {left}",

@@ -197,6 +197,47 @@ fn shipyard_files_become_a_pool_and_a_job_for_each_task() {
 }
 
 #[test]
+fn a_field_keeps_its_meaning_in_the_shell_or_is_marked() {
+    let cluster = local();
+    let task = |id, values| {
+        format!(
+            "  - id: {id}\n    command: printf '[%s]' {{0}} \"{{0}}\" '{{0}}'\n    \
+             task_factory: {{parametric_sweep: {{product_iterables: [[{values}]]}}}}\n"
+        )
+    };
+    let tasks = task("words", "--lr 1") + &task("code", "a;b");
+    cluster.write("jobs", format!("job_specifications:\n- id: j\n  tasks:\n{tasks}"));
+    let report = cluster.muster(&words("import jobs --out new")).success().text();
+
+    let file = written(&cluster, "j-words.job.yaml");
+    cluster.write("job.yaml", Vec::from_iter(file.lines().filter(|line| !line.contains("<FILL IN"))).join("\n"));
+    assert_eq!(cluster.muster(&words("run -f job.yaml")).success().text().trim(), "[--lr][1][--lr 1][--lr 1]");
+    assert_eq!(report.matches("{{p0}} if its values are text").count(), 1, "{report}");
+}
+
+#[test]
+fn the_report_names_each_secret_and_each_text_that_a_job_would_expand() {
+    let cluster = local();
+    cluster.write(
+        "d.yaml",
+        "entrypoint: train {{lr}} {{other}}\nsearcher: {name: single}\nhyperparameters:\n  api_key: hush\n  \
+         max_token: 512\n  image_key: jpg\n  text: x{{index}}\n  lr: {type: int, minval: 1, maxval: 2}\n",
+    );
+    cluster.write(
+        "jobs",
+        "job_specifications:\n- id: j\n  environment_variables: {A: 'x{{index}}'}\n  tasks: [{command: a}]",
+    );
+    let report = cluster.muster(&words("import d.yaml jobs --out new")).success().text();
+
+    assert_has(&report, &["d.yaml:4: hyperparameters.api_key is taken for a secret", "other text for lr in double"]);
+    assert_eq!(report.matches("other text for index in double braces").count(), 2, "{report}");
+    assert_has(
+        &written(&cluster, "d.job.yaml"),
+        &["MAX_TOKEN: 512\n", "IMAGE_KEY: jpg\n", "LR: '{{lr}}'\n", "> {{other}}", "secrets: [HPARAM_API_KEY]\n"],
+    );
+}
+
+#[test]
 fn a_factory_of_gangs_gives_a_file_for_each_or_is_left() {
     let cluster = local();
     let task = |id, factory| {
@@ -237,6 +278,11 @@ fn nothing_is_written_over_a_file_or_from_a_bad_source() {
         ("cluster_name: a\nprovider: {type: vsphere}", "bad:2: `provider.type` must be"),
         ("searcher: {}\npassword: !hush", "bad:2: YAML reads a value that starts with !"),
         ("searcher: {name: grid}\nhyperparameters:\n  a: {type: int, minval: 1, maxval: 2}", "bad:3: in a grid"),
+        ("searcher: {}\nhyperparameters:\n  a: {b_c: 1}\n  a_b: {c: 2}", "bad:4: `a.b_c` and `a_b.c` would both be"),
+        (
+            "searcher: {}\nhyperparameters:\n  lr: {type: int, minval: 1, maxval: 2}\n  LR: 5",
+            "bad:4: `lr` and `LR` would both be HPARAM_LR",
+        ),
         ("job_specifications:\n- tasks:\n  - task_factory: {repeat: many}", "bad:3: `repeat`"),
     ] {
         cluster.write("bad", source);
@@ -260,6 +306,11 @@ fn secrets_are_told_from_what_only_looks_like_one() {
         "docker run --env=API_TOKEN=hush x",
         "export AWS_SECRET_ACCESS_KEY='hush hush'; ls",
         "tool --password hush",
+        "export HF_TOKEN=${HF_TOKEN:-hush4}",
+        "export HF_TOKEN=\"${A:-${B-hush}}\"",
+        ": ${DB_PASSWORD:=hush}",
+        "AWS_SECRET_ACCESS_KEY=/hush.4/x+Y tool",
+        "tool --storage-key hush --wandb_key=hush4f0 DB_PASS=hush",
         "PGPASSWORD=hush HFTOKEN=hush tool",
         "docker login -u ada -p hush example.com",
         "echo hush | docker login --password-stdin",
@@ -278,6 +329,8 @@ fn secrets_are_told_from_what_only_looks_like_one() {
         "export HF_TOKEN=$(cat token) KEY_FILE=a TOKENIZERS_PARALLELISM=false",
         "train --max_tokens 100 --tokenizer gpt2 --password \"$PASSWORD\" --eos_token x",
         "export GOOGLE_APPLICATION_CREDENTIALS=/etc/key.json; mkdir -p a",
+        "train --target_key=label --partition-key=date pass=2 --max_token 512",
+        "HF_TOKEN=${HF_TOKEN:-} A_TOKEN=${B:-$C} B_TOKEN=${B:?unset} C_TOKEN=/run/secrets/c",
         "gcloud secrets versions access latest --secret=HF_TOKEN",
     ] {
         assert_eq!(muster_import::secrets::hide(command), command);
