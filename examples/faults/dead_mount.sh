@@ -24,6 +24,7 @@ task='cd "$SCENE"; echo $MUSTER_TASK_INDEX >>starts
 until [ $MUSTER_TASK_INDEX -le $HALF ] || [ -e go ]; do sleep 0.2; done
 cat "mounts/$MUSTER_NODE/READY" || exit 125
 echo $MUSTER_TASK_INDEX >>finished'
+has_no_open_attempt() { [ "$(attempts "$job" '.outcome == null')" -eq 0 ]; }
 has_kept_the_error() { muster node logs n1 | grep 'registry timed out'; }
 
 say "$nodes nodes join. The first preparation of each fails, and is tried again."
@@ -41,6 +42,8 @@ mv share share.down
 rm mounts/*
 touch go
 await "the quarantine" nodes_are quarantined "$nodes"
+# A failure that is checked only after the repair would count as the task's own.
+await "the verdict on every task that had started" has_no_open_attempt
 pause 3
 show why "$job"
 

@@ -26,6 +26,7 @@ await "the others" others_are_ready $((nodes - 1))
 say "The other $((nodes - 1)) have joined. Now the cloud notices too, and the dead machine is replaced."
 touch "$victim.dead"
 await "its replacement" others_are_ready "$nodes"
+await "the cloud to delete $victim" test ! -e "machines/$victim"
 show pool list
 expect "machines that were ever started" "$(ls nodes | wc -l)" $((nodes + 1))
 expect "machines in the cloud" "$(ls machines | wc -l)" "$nodes"

@@ -1,5 +1,5 @@
 # What the stories share: a folder, a server on a free loopback port, and the end of all that they started.
-# With QUICK=1 a story is small, makes no pause for the reader, and waits for as long as it takes.
+# With QUICK=1 a story is small, makes no pause for the reader, and waits longer for each step.
 set -eu
 
 for program in muster jq setsid; do
@@ -27,10 +27,12 @@ fail() {
 
 # await WHAT COMMAND...
 await() {
-    what=$1 since=$(date +%s)
+    what=$1 since=$(date +%s) told=
     shift
     until "$@"; do
-        [ -n "${QUICK:-}" ] || [ $(($(date +%s) - since)) -lt 120 ] || fail "gave up waiting for $what"
+        waited=$(($(date +%s) - since))
+        [ $waited -lt "$(size 120 600)" ] || fail "gave up waiting for $what after $waited s"
+        [ $waited -lt 20 ] || [ -n "$told" ] || { told=1 && echo "still waiting for $what" >&2; }
         sleep 0.3
     done
 }
