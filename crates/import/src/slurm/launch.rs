@@ -36,6 +36,10 @@ impl Batch {
             words.push("--".to_owned());
             words.extend_from_slice(arguments);
         }
+        if words.iter().any(|word| word.contains("{{")) {
+            words = words.iter().map(|word| protect(word)).collect();
+            words.insert(LAUNCHER.len(), "--protected".to_owned());
+        }
         words
     }
 

@@ -7,7 +7,7 @@ const TRANSLATED: Described = "a|array= D|chdir= workdir= c|cpus-per-task= cpus-
     no-requeue N|nodes= n|ntasks= ntasks-per-gpu= ntasks-per-node= tasks-per-node= open-mode= o|output= p|partition= \
     requeue? signal= t|time=";
 
-/// The job does the same work without these.
+/// The job can run without these.
 const HARMLESS: &[(Described, &str)] = &[
     ("A|account= wckey=", "usage is counted by the token that submits"),
     ("q|qos= priority=", "Muster has no classes of service; use `priority` and `preemptible`"),
@@ -16,7 +16,11 @@ const HARMLESS: &[(Described, &str)] = &[
     ("M|clusters= reservation=", "Muster has one cluster and no reservations; use `pool`"),
     ("mail-type= mail-user=", "Muster sends no mail; `notify` calls a webhook"),
     ("comment= extra= mcs-label=", "a job has only its `name`"),
-    ("exclusive?", "a task reserves only what it asks for; ask for all of a node's `cpus` and `gpus`"),
+    (
+        "exclusive?",
+        "the job gets no whole node, only what it asks for, by default one CPU for each task and no GPU; ask for all \
+         of a node's `cpus` and `gpus`",
+    ),
     ("s|oversubscribe? O|overcommit", "tasks share a CPU only if `cpus` is a fraction"),
     (
         "hint= B|extra-node-info= sockets-per-node= cores-per-socket= threads-per-core= ntasks-per-core= \

@@ -135,7 +135,11 @@ impl FromStr for Warning {
 pub struct Export {
     /// The caller's variables that go along, if not all do.
     pub only: Option<Vec<String>>,
+    /// Those that are named without a value, also beside `ALL`.
+    pub named: Vec<String>,
     pub set: Vec<(String, String)>,
+    /// Not even `PATH` goes along.
+    pub is_nil: bool,
 }
 
 pub fn export(text: &str) -> Export {
@@ -148,5 +152,6 @@ pub fn export(text: &str) -> Export {
             None => names.push(item.to_owned()),
         }
     }
-    Export { only: (!is_all).then_some(names), set }
+    let is_nil = text.split(',').any(|item| item.eq_ignore_ascii_case("nil"));
+    Export { only: (!is_all).then(|| names.clone()), named: names, set, is_nil }
 }

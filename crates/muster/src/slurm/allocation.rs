@@ -24,6 +24,8 @@ pub struct Node {
     pub host: String,
     /// Muster's name for it.
     pub name: String,
+    /// What `hostname` prints there.
+    pub machine: String,
     pub address: String,
     pub port: u16,
 }

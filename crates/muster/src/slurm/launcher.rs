@@ -5,7 +5,10 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     net::TcpListener,
-    os::unix::process::CommandExt,
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::process::CommandExt,
+    },
     path::Path,
     process::{Child, Command, ExitCode, Stdio},
     sync::{
@@ -41,6 +44,15 @@ const AFTER_THE_PROFILE: &str = r#"BASH_ENV=$MUSTER_SLURM_BASH_ENV
 if [ -n "$BASH_ENV" ]; then . "$BASH_ENV"; fi
 PATH=$MUSTER_SLURM_DIR/bin:$PATH
 "#;
+/// For a script that replaces `PATH`. Bash calls it in the process that it forked for the command, so `$!` is `srun`
+/// itself, as it would not be under a function of that name.
+const NOT_FOUND: (&str, &str) = (
+    "BASH_FUNC_command_not_found_handle%%",
+    concat!(
+        r#"() { case $1 in srun|scontrol) exec "$MUSTER_SLURM_DIR/bin/$1" "${@:2}";; esac; "#,
+        r#"echo "${BASH_SOURCE[1]:-$0}: line ${BASH_LINENO[0]}: $1: command not found" >&2; return 127; }"#
+    ),
+);
 
 /// They are stored in jobs, so none may go or change.
 #[derive(clap::Args)]
@@ -58,11 +70,18 @@ pub struct Flags {
     /// The job's, from which the time of the signal is counted back.
     #[arg(long)]
     timeout: Option<Span>,
+    /// The names of files and the arguments are written as the script is, so that they hold no template.
+    #[arg(long)]
+    protected: bool,
     #[arg(last = true)]
     arguments: Vec<String>,
 }
 
-pub fn main(flags: Flags) -> ExitCode {
+pub fn main(mut flags: Flags) -> ExitCode {
+    if flags.protected {
+        let files = [&mut flags.output, &mut flags.error, &mut flags.input].into_iter().flatten();
+        files.chain(&mut flags.arguments).for_each(|word| *word = restore(word));
+    }
     super::exit("batch script", launch(&flags))
 }
 
@@ -76,7 +95,8 @@ fn launch(flags: &Flags) -> Result<u8> {
     // Rank 0's only caller is on its own node.
     let own = if rank == 0 { LOOPBACK } else { addresses.get(rank).context("the rank is not of this gang")? };
     let listener = channel::listen(own, 0).context("cannot listen for srun")?;
-    let present = Present { rank, name, port: listener.local_addr()?.port() };
+    let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let present = Present { rank, name, machine: machine.clone(), port: listener.local_addr()?.port() };
     let roll_call = RollCall { addresses: &addresses, port: variable("MASTER_PORT").unwrap_or(0), secret: &secret };
     let others = match rank {
         0 if addresses.len() == 1 => Vec::new(),
@@ -92,11 +112,11 @@ fn launch(flags: &Flags) -> Result<u8> {
         return serve(&steward, &secret, rank, listener).map(|()| 128 + SIGTERM as u8);
     }
 
-    let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let hosts = if others.is_empty() { vec![machine] } else { allocation::hosts(&addresses) };
-    let node = |(Present { rank, name, port }, host)| Node {
+    let node = |(Present { rank, name, machine, port }, host)| Node {
         host,
         name,
+        machine,
         port,
         address: if rank == 0 { LOOPBACK } else { &addresses[rank] }.to_owned(),
     };
@@ -136,11 +156,11 @@ fn run_script(flags: &Flags, allocation: &Allocation, steward: &Steward, started
     // Only one pipe keeps the order of two streams that share a file.
     let (pipe, writer) = io::pipe()?;
     command.stdout(writer.try_clone()?).stderr(writer);
-    let mut copies = vec![(pipe, Stream::Stdout, file_names::create(&output, appends)?, output)];
+    let mut copies = vec![(pipe, outlet(&output, Stream::Stdout, appends)?, output)];
     if let Some(error) = error {
         let (pipe, writer) = io::pipe()?;
         command.stderr(writer);
-        copies.push((pipe, Stream::Stderr, file_names::create(&error, appends)?, error));
+        copies.push((pipe, outlet(&error, Stream::Stderr, appends)?, error));
     }
     let program = command.get_program().to_owned();
     let mut script = command.spawn().with_context(|| format!("cannot run the interpreter {program:?}"))?;
@@ -150,8 +170,7 @@ fn run_script(flags: &Flags, allocation: &Allocation, steward: &Steward, started
     // The children of a shell that SIGTERM has ended may still be saving their work, and a closed pipe would kill them.
     let is_over = || has_exited.load(SeqCst) && !steward.is_stopping.load(SeqCst);
     let code = thread::scope(|scope| {
-        for (pipe, stream, file, name) in copies {
-            let mut file = Some(file);
+        for (pipe, (stream, mut file), name) in copies {
             scope.spawn(move || pump::run(pipe, is_over, |bytes| copy(bytes, stream, &mut file, &name)));
         }
         let code = wait(&mut script, flags, &steward.folder, started);
@@ -162,6 +181,20 @@ fn run_script(flags: &Flags, allocation: &Allocation, steward: &Steward, started
         thread::sleep(TICK);
     }
     code
+}
+
+/// The stream of the task's log, and the file. A name such as `/dev/stdout` is that log, which gets each line once.
+fn outlet(name: &str, usual: Stream, appends: bool) -> Result<(Stream, Option<File>)> {
+    let is = |own: BorrowedFd| {
+        let both = rustix::fs::stat(name).ok().zip(rustix::fs::fstat(own).ok());
+        both.is_some_and(|(named, own)| (named.st_dev, named.st_ino) == (own.st_dev, own.st_ino))
+    };
+    Ok(match (is(io::stdout().as_fd()), is(io::stderr().as_fd())) {
+        (true, true) => (usual, None),
+        (true, false) => (Stream::Stdout, None),
+        (false, true) => (Stream::Stderr, None),
+        (false, false) => (usual, Some(file_names::create(name, appends)?)),
+    })
 }
 
 fn copy(bytes: &[u8], stream: Stream, file: &mut Option<File>, name: &str) {
@@ -183,7 +216,7 @@ fn interpreter(folder: &Path) -> Result<Command> {
     command.args(option).arg(folder.join("script")).env_remove(SCRIPT_VARIABLE);
     // The agent may itself have been started by Slurm's `srun`.
     command.env_remove("SLURM_STEP_ID");
-    command.envs(allocation::folder_variables(folder, std::env::var_os("PATH")));
+    command.envs(allocation::folder_variables(folder, std::env::var_os("PATH"))).envs([NOT_FOUND]);
     if line.contains("bash") && option.is_some_and(|option| option.contains('-') && option.contains('l')) {
         fs::write(folder.join("path.sh"), AFTER_THE_PROFILE)?;
         command.env("MUSTER_SLURM_BASH_ENV", std::env::var_os("BASH_ENV").unwrap_or_default());

@@ -12,6 +12,8 @@ use super::channel::{self, Channel, Door};
 pub struct Present {
     pub rank: usize,
     pub name: String,
+    #[serde(default)]
+    pub machine: String,
     pub port: u16,
 }
 

@@ -11,7 +11,7 @@ use std::{
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
         mpsc,
     },
-    thread,
+    thread::{self, Builder},
 };
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
@@ -100,22 +100,31 @@ impl Steward {
         let group = Arc::new(Mutex::new(Some(Pid::from_child(&child))));
         let (input, inputs) = mpsc::channel();
         let (stdin, took, steward, its_group) = (child.stdin.take(), report.clone(), self.clone(), group.clone());
-        thread::spawn(move || feed(stdin, inputs, took));
-        thread::spawn(move || steward.obey(receiving, input, &its_group));
-
         let has_exited = AtomicBool::new(false);
         let is_over = || has_exited.load(SeqCst) && !self.is_stopping.load(SeqCst);
         let pass_on = |is_error, bytes: &[u8]| report(Report::Output { is_error, bytes: bytes.to_vec().into() });
         let (stdout, stderr, pid) = (child.stdout.take(), child.stderr.take(), Pid::from_child(&child));
-        thread::scope(|scope| {
-            scope.spawn(|| stdout.map(|pipe| pump::run(pipe, is_over, |bytes| pass_on(false, bytes))));
-            scope.spawn(|| stderr.map(|pipe| pump::run(pipe, is_over, |bytes| pass_on(true, bytes))));
+        let attended = thread::scope(|scope| {
+            let start_threads = || {
+                Builder::new().spawn(move || feed(stdin, inputs, took))?;
+                Builder::new().spawn(move || steward.obey(receiving, input, &its_group))?;
+                let output = move || stdout.map(|pipe| pump::run(pipe, is_over, |bytes| pass_on(false, bytes)));
+                let errors = move || stderr.map(|pipe| pump::run(pipe, is_over, |bytes| pass_on(true, bytes)));
+                Builder::new().spawn_scoped(scope, output)?;
+                Builder::new().spawn_scoped(scope, errors).map(drop)
+            };
+            let attended = start_threads().inspect_err(|_| _ = kill_process_group(pid, Signal::KILL));
             _ = rustix::io::retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
             has_exited.store(true, SeqCst);
+            attended
         });
         self.signal(&group, Signal::KILL);
         group.lock().unwrap_or_else(PoisonError::into_inner).take();
-        report(Report::Exited(child.wait().map_or(1, super::code_of)));
+        let code = child.wait().map_or(1, super::code_of);
+        report(match attended {
+            Ok(()) => Report::Exited(code),
+            Err(error) => Report::CannotStart(format!("the node cannot start a thread for it: {error}")),
+        });
     }
 
     fn obey(&self, mut orders: Half, input: mpsc::Sender<ByteBuf>, group: &Mutex<Option<Pid>>) {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 use muster_import::{
-    Fate, Source,
+    Fate, Source, secrets,
     slurm::{self, Batch, SCRIPT_VARIABLE},
 };
 use muster_model::{
@@ -16,9 +16,10 @@ use crate::{
     cluster::Location,
     failure::{Failure, Result},
     input::Input,
+    terminal::{self, text},
 };
 
-/// What a script gets of the caller's variables under any `--export`.
+/// What a script gets of the caller's variables under any `--export` but `NIL`.
 const ALWAYS_EXPORTED: [&str; 6] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG"];
 
 pub fn prepare(flags: &JobFlags, path: &str, arguments: &[String], location: &Location) -> Result<Submission> {
@@ -32,10 +33,25 @@ pub fn prepare(flags: &JobFlags, path: &str, arguments: &[String], location: &Lo
     for (setting, is_weighty) in batch.settings.iter().filter(|(setting, _)| setting.fate == Fate::Left) {
         let (place, name, reason) = (format!("{path}:{}", setting.line), &setting.name, &setting.detail);
         match is_weighty {
-            true if name == "--dependency" && !flags.after.is_empty() => {}
+            true if name == "--dependency" && !flags.after.is_empty() => {
+                warnings.push(format!("{place}: {name} is dropped, and the job waits only for --after: {reason}"));
+            }
             true => return Err(Failure::usage(format!("{place}: the script cannot run with {name}: {reason}"))),
             false => warnings.push(format!("{place}: {name} is not translated: {reason}")),
         }
+    }
+    if let (Some(folder), Some(_)) = (&batch.chdir, &flags.upload) {
+        return Err(Failure::usage(format!(
+            "{path}: #SBATCH --chdir (-D) and --upload both give the working folder; remove the directive, and \
+             upload {folder:?} or `cd` there in the script"
+        )));
+    }
+    if let Some(line) = batch.script.lines().position(|line| secrets::hide(line) != line) {
+        warnings.push(format!(
+            "{path}:{}: this seems to hold a secret, and any viewer can read the script; store it with \
+             `muster secret set NAME`, and add --secret NAME",
+            line + 1
+        ));
     }
     let has_pools = matches!(location, Location::Remote(_));
     if batch.partition.is_some() && !has_pools && flags.pool.is_none() {
@@ -46,9 +62,20 @@ pub fn prepare(flags: &JobFlags, path: &str, arguments: &[String], location: &Lo
     job.warnings.extend(warnings);
     // With `upload` the nodes share no folders with the caller, whose paths would mislead them.
     let exports = !has_pools || job.upload.is_none();
+    if !exports {
+        export_named(&mut job, &batch, path)?;
+    }
     let mut submission = Submission::of(job, flags.dry_run, location)?;
     if exports {
-        export(&mut submission.job.spec, &batch);
+        let variables = exported(submission.spec(), &batch);
+        if has_pools && !variables.is_empty() {
+            terminal::note(format!(
+                "the job takes {} of yours to the server and its nodes, which store them in clear; \
+                 `#SBATCH --export=NIL` sends none",
+                text::count(variables.len() as u64, "variable")
+            ));
+        }
+        Arc::make_mut(&mut submission.job.spec.run).base_env = Some(variables);
     }
     Ok(submission)
 }
@@ -97,7 +124,13 @@ fn job(flags: &JobFlags, batch: &Batch, arguments: &[String], has_pools: bool) -
     let mut job = draft.finish()?;
 
     let is_array = batch.keys.iter().any(|(key, _)| *key == "array") || flags.array.is_some() || flags.each.is_some();
-    let command = batch.command(&job.spec, arguments);
+    // Only with --each are the arguments templates, as they are how a script is told its row.
+    let command = match flags.each {
+        Some(_) if !arguments.is_empty() => {
+            [&batch.command(&job.spec, &[]), &["--".to_owned()][..], arguments].concat()
+        }
+        _ => batch.command(&job.spec, arguments),
+    };
     let mut variables = batch.variables(&job.spec, is_array);
     variables.extend(job.upload.is_none().then(|| ("SLURM_SUBMIT_DIR".to_owned(), here)));
     variables.push(("SLURM_SUBMIT_HOST".to_owned(), rustix::system::uname().nodename().to_string_lossy().into_owned()));
@@ -110,13 +143,38 @@ fn job(flags: &JobFlags, batch: &Batch, arguments: &[String], has_pools: bool) -
     Ok(job)
 }
 
-/// The caller may itself be in a job of Slurm's, whose variables are not this job's.
-fn export(spec: &mut JobSpec, batch: &Batch) {
-    let is_wanted = |name: &String| match &batch.export.only {
-        Some(names) => names.contains(name) || ALWAYS_EXPORTED.contains(&name.as_str()),
-        None => !name.starts_with("SLURM_") && !name.starts_with("MUSTER_SLURM_"),
-    };
+/// The caller's variables that may leave this process. Muster's own can hold a database's password or a webhook.
+fn callers(spec: &JobSpec) -> BTreeMap<String, String> {
+    let is_replaced = |name: &String| spec.run.secrets.contains(name) || spec.run.env.contains_key(name);
     let variables = std::env::vars_os().filter(|(name, value)| !muster_keeper::holds_token(name, value));
     let variables = variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    Arc::make_mut(&mut spec.run).base_env = Some(BTreeMap::from_iter(variables.filter(|(name, _)| is_wanted(name))));
+    variables.filter(|(name, _)| !name.starts_with("MUSTER_") && !is_replaced(name)).collect()
+}
+
+/// The caller may itself be in a job of Slurm's, whose variables are not this job's.
+fn exported(spec: &JobSpec, batch: &Batch) -> BTreeMap<String, String> {
+    let is_wanted = |name: &String| match &batch.export.only {
+        Some(names) => names.contains(name) || !batch.export.is_nil && ALWAYS_EXPORTED.contains(&name.as_str()),
+        None => !name.starts_with("SLURM_"),
+    };
+    callers(spec).into_iter().filter(|(name, _)| is_wanted(name)).collect()
+}
+
+/// The script keeps the node's own variables, so those that `--export` names can only go into `env`.
+fn export_named(job: &mut JobFile, batch: &Batch, path: &str) -> Result<()> {
+    if batch.export.only.is_none() && batch.settings.iter().any(|(setting, _)| setting.name == "--export") {
+        job.warnings.push(format!("{path}: with --upload, --export sends only the variables that it names, not ALL"));
+    }
+    for (name, value) in callers(&job.spec).into_iter().filter(|(name, _)| batch.export.named.contains(name)) {
+        if secrets::is_secret(&name, &value) {
+            return Err(Failure::usage(format!(
+                "{path}: with --upload, any viewer could read {name}, which --export names; store it with \
+                 `muster secret set {name}`, and add --secret {name}"
+            )));
+        }
+        job.warnings
+            .push(format!("{path}: with --upload, {name} goes into the job's `env`, which any viewer can read"));
+        Arc::make_mut(&mut job.spec.run).env.insert(name, value);
+    }
+    Ok(())
 }

@@ -46,6 +46,7 @@ mkdir inner; cd inner; export WORD=set
 echo in | srun -l sh -c 'echo $SLURM_NODEID.$SLURM_LOCALID rank $MUSTER_NODE_RANK $WORD ${PWD##*/} $(cat)'
 last=$(scontrol show hostnames $SLURM_JOB_NODELIST | tail -n 1)
 echo last is $(srun -N1 -n1 -w $last printenv MUSTER_NODE_RANK)
+echo here is $(srun -N1 -n1 -w $(uname -n) printenv MUSTER_NODE_RANK)
 srun -N3 true 2>/dev/null || echo refused
 srun -K sh -c '[ $SLURM_PROCID = 3 ] && exit 200; exec sleep 600' 2>/dev/null || echo code $?
 "#;
@@ -55,7 +56,7 @@ srun -K sh -c '[ $SLURM_PROCID = 3 ] && exit 200; exec sleep 600' 2>/dev/null ||
 
     let tasks =
         ["0: 0.0 rank 0", "1: 0.1 rank 0", "2: 1.0 rank 1", "3: 1.1 rank 1"].map(|it| format!("{it} set inner in\n"));
-    let expected = tasks.concat() + "body 2 2(x2)\nlast is 1\nrefused\ncode 200\n";
+    let expected = tasks.concat() + "body 2 2(x2)\nlast is 1\nhere is 0\nrefused\ncode 200\n";
     assert_eq!(sorted_lines(&read(&cluster, "slurm-1.out")), sorted_lines(&expected));
 }
 
@@ -70,6 +71,71 @@ fn a_canceled_task_of_srun_has_its_grace_although_the_shell_is_gone() {
     cluster.muster(&["job", "cancel", &job]).success();
 
     wait_for("the task to save its work", || read(&cluster, "out").contains("saved\n"));
+}
+
+#[test]
+fn musters_own_variables_and_the_secrets_stay_with_the_caller() {
+    let cluster = remote();
+    let dry_run = |export: &str, variables: &[&str], flags: &[&str]| {
+        cluster.write("a.sh", format!("#!/bin/sh\n#SBATCH --export={export}\n"));
+        let mut submit = cluster.command(&[&["submit", "a.sh", "--dry-run"], flags].concat());
+        cluster.spawn(submit.envs(variables.iter().map(|name| (name, "hunter22")))).finish()
+    };
+    let (all, secret) = (["ONE", "TWO", "MUSTER_OWN", "API_TOKEN"], ["--secret", "API_TOKEN"]);
+    let said = dry_run("NIL,ONE,TWO,MUSTER_OWN,API_TOKEN", &all, &secret).success().errors();
+    assert!(said.contains("takes 2 variables of yours") && said.contains("--export=NIL` sends none"), "{said}");
+    assert_eq!(dry_run("ALL", &all[2..], &secret).success().errors(), dry_run("ALL", &[], &secret).errors());
+    assert_eq!(dry_run("NIL", &all, &[]).success().errors(), "");
+    assert_refused(dry_run("API_TOKEN", &all, &["--upload", "."]), 2, "add --secret API_TOKEN");
+}
+
+#[test]
+fn an_upload_takes_the_variables_that_are_named_and_arguments_stay_text() {
+    let cluster = remote();
+    cluster.write("a.sh", "#!/bin/sh\n#SBATCH --export=ONE -o /dev/stdout\nprintf '%s\\n' $ONE ${TWO-unset} \"$@\"\n");
+    let mut run = cluster.command(&["run", "a.sh", "--upload", ".", "--", "{{index}}", r"{\"]);
+
+    let ran = cluster.spawn(run.env("ONE", "1").env("TWO", "2")).finish().success();
+
+    assert_eq!(ran.text(), "1\nunset\n{{index}}\n{\\\n");
+    cluster.write("a.sh", "#!/bin/sh\n#SBATCH -D sub\n");
+    assert_refused(cluster.muster(&["submit", "a.sh", "--upload", "."]), 2, "#SBATCH --chdir (-D) and --upload");
+}
+
+#[test]
+fn what_is_lost_or_laid_open_gets_a_warning() {
+    let cluster = local();
+    cluster.write("a.sh", "#!/bin/sh\n#SBATCH --exclusive\n#SBATCH -d singleton\nexport DB_PASSWORD=hunter22\n");
+
+    let said = cluster.muster(&["submit", "a.sh", "--after", "1", "--dry-run"]).success().errors();
+
+    for part in ["one CPU for each task and no GPU", "a.sh:3: --dependency is dropped", "a.sh:4: this seems to hold"] {
+        assert!(said.contains(part) && !said.contains("hunter22"), "{part}: {said}");
+    }
+}
+
+#[test]
+fn srun_bears_a_new_path_few_files_and_a_node_that_does_not_answer() {
+    let cluster = remote();
+    let script = r#"#!/bin/bash
+#SBATCH -o out
+PATH=/usr/bin:/bin
+nosuch 2>&1 | grep -o 'line.*'
+(ulimit -Sn 16; srun -O -n 16 echo | wc -l)
+(ulimit -n 16; LC_ALL=C srun -O -n 16 true 2>&1 | grep -o 'Too many open files')
+srun sh -c 'trap "exit 7" USR1; touch ready; while :; do sleep 1; done' 2>/dev/null &
+until [ -e ready ]; do sleep 0.1; done; kill -USR1 $!; wait $!; echo passed on $?
+kill -STOP $PPID
+srun -o dialing true &
+until [ -e dialing ]; do sleep 0.1; done; kill $!; wait $!; code=$?
+kill -CONT $PPID; echo ended $code
+"#;
+    cluster.write("a.sh", script);
+
+    cluster.muster(&["run", "a.sh"]).success();
+
+    let expected = "line 4: nosuch: command not found\n16\nToo many open files\npassed on 7\nended 143\n";
+    assert_eq!(read(&cluster, "out"), expected);
 }
 
 #[test]

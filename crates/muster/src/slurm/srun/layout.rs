@@ -92,12 +92,14 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// A node goes by its place in `SLURM_JOB_NODELIST`, or by its name in Muster.
+/// A node goes by its place in `SLURM_JOB_NODELIST`, by its name in Muster, or by what `hostname` prints there.
 fn ranks(list: &str, allocation: &Allocation) -> Result<Vec<usize>> {
     let mut ranks = Vec::new();
     for host in hosts_in(list)? {
-        let mut nodes = allocation.nodes.iter().enumerate();
-        let found = nodes.find(|(rank, node)| (node.host == host || node.name == host) && !ranks.contains(rank));
+        let nodes = || allocation.nodes.iter().enumerate().filter(|(rank, _)| !ranks.contains(rank));
+        let is_its_machine = |machine: &str| machine == host || machine.split('.').next() == Some(host);
+        let found = nodes().find(|(_, node)| node.host == host || node.name == host);
+        let found = found.or_else(|| nodes().find(|(_, node)| is_its_machine(&node.machine)));
         ranks.push(found.with_context(|| format!("{host:?} is not in $SLURM_JOB_NODELIST, or is named twice"))?.0);
     }
     Ok(ranks)
@@ -110,7 +112,13 @@ mod tests {
 
     /// In a job of four tasks with a GPU each, on two nodes of four CPUs.
     fn fit(options: &str, held: &[&Share]) -> Result<Option<Vec<Share>>> {
-        let node = |host: &str| Node { host: host.into(), name: host.into(), address: host.into(), port: 0 };
+        let node = |host: &str| Node {
+            host: host.into(),
+            name: host.into(),
+            machine: format!("box-{host}.example.com"),
+            address: host.into(),
+            port: 0,
+        };
         let nodes = vec![node("a"), node("b")];
         let allocation = Allocation { nodes, secret: String::new(), cpus: 4, gpus: 2, workdir: "/".into() };
         let mut words = options.split_whitespace().chain(["true"]).map(String::from).collect();
@@ -126,6 +134,8 @@ mod tests {
             ("-n3", &[(0, 2), (1, 1)]),
             ("--ntasks-per-node=1", &[(0, 1), (1, 1)]),
             ("-N1 -n1 -w b", &[(1, 1)]),
+            ("-n1 -w box-b.example.com --gpu-bind=closest --gres-flags=enforce-binding", &[(1, 1)]),
+            ("-x box-a", &[(1, 2)]),
             ("-x a", &[(1, 2)]),
         ] {
             let shares = fit(options, &[]).unwrap().unwrap();

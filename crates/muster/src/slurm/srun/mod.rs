@@ -5,10 +5,20 @@ mod output;
 mod request;
 mod step;
 
-use std::{collections::BTreeMap, ffi::OsString, path::Path, thread};
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    thread,
+};
 
 use anyhow::{Context, Result, ensure};
 use muster_import::slurm::values;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::iterator::Signals;
 
 use self::{
@@ -31,6 +41,9 @@ pub fn main(mut argv: Vec<OsString>) -> Result<u8> {
     let mut words = argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let request = Request::read(&mut words).map_err(anyhow::Error::msg)?;
     argv.drain(..argv.len() - words.len());
+    // Each task takes a connection. The tasks are not this process's children, so they keep their limit.
+    let limit = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     let (allocation, folder) = Allocation::find()?;
     let usual = Usual {
         tasks: variable("SLURM_NTASKS"),
@@ -39,7 +52,12 @@ pub fn main(mut argv: Vec<OsString>) -> Result<u8> {
     };
     let layout = Layout::of(&request, &usual, &allocation)?;
 
-    let mut signals = Signals::new(values::SIGNALS.map(|(_, number)| number))?;
+    // Until there are tasks to pass it on to, a signal ends this process, whatever it is waiting for.
+    let is_starting = Arc::new(AtomicBool::new(true));
+    for (_, signal) in values::SIGNALS {
+        signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, is_starting.clone())?;
+    }
+    let signals = Signals::new(values::SIGNALS.map(|(_, number)| number))?;
     let (shares, (number, _claim)) = loop {
         let claims = Claims::lock(&folder).context("cannot see the job's other steps")?;
         let held = Vec::from_iter(claims.live.iter().flat_map(|claim| &claim.shares).filter(|_| !request.overlaps));
@@ -48,13 +66,12 @@ pub fn main(mut argv: Vec<OsString>) -> Result<u8> {
             break (shares, claim);
         }
         drop(claims);
-        if let Some(signal) = signals.pending().next() {
-            return Ok(128 + signal as u8);
-        }
         thread::sleep(channel::PAUSE);
     };
     let step = Step { number, argv, request: &request, allocation: &allocation, shares: &shares, gpus: layout.gpus };
-    step::run(step.members()?, &request, signals)
+    let members = step.members()?;
+    is_starting.store(false, SeqCst);
+    step::run(members, &request, signals)
 }
 
 struct Step<'a> {

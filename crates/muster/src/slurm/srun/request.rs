@@ -13,7 +13,8 @@ const OBEYED: Described = "N|nodes= n|ntasks= ntasks-per-node= tasks-per-node= c
 /// A step shares its job's memory, and Muster binds nothing to cores.
 const WITHOUT_EFFECT: Described = "mem= mem-per-cpu= mem-per-gpu= cpu-bind= mem-bind= accel-bind= hint= threads-per-core= \
     exact exclusive? whole s|oversubscribe u|unbuffered v|verbose Q|quiet J|job-name= comment= A|account= p|partition= \
-    q|qos=";
+    q|qos= wckey= gpu-bind= tres-bind= gres-flags= B|extra-node-info= sockets-per-node= cores-per-socket= \
+    ntasks-per-core= ntasks-per-socket=";
 
 #[derive(Default)]
 pub struct Request {
@@ -86,7 +87,7 @@ impl Request {
             "overcommit" => self.overcommits = true,
             "chdir" => self.chdir = Some(value),
             "export" => match values::export(&value) {
-                values::Export { only: None, set } => self.env = set,
+                values::Export { only: None, set, .. } => self.env = set,
                 _ => return Err("tasks get all of the script's variables; start the list with ALL".to_owned()),
             },
             "label" => self.labels = true,

@@ -2,12 +2,10 @@
 //! that follows is encrypted under keys of that connection alone.
 
 use std::{
+    collections::VecDeque,
     io::{self, ErrorKind, Read, Write},
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, TcpStream, ToSocketAddrs},
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::SeqCst},
-    },
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, TcpListener, TcpStream, ToSocketAddrs},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
     time::{Duration, Instant},
 };
@@ -17,20 +15,21 @@ use ring::{
     hkdf,
     rand::{SecureRandom, SystemRandom},
 };
+use rustix::io::Errno;
 use serde::{Serialize, de::DeserializeOwned};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(30);
 /// For a node that is still fetching its files, or is stalled.
 pub const PATIENCE: Duration = Duration::from_secs(600);
 pub const PAUSE: Duration = Duration::from_millis(100);
-/// Connections that have yet to prove themselves. Further ones wait in the kernel's queue.
+/// Connections that have yet to prove themselves. One more takes the place of the oldest.
 const MOST_STRANGERS: usize = 64;
 const LARGEST_MESSAGE: usize = 16 << 20;
 const TAG_BYTES: usize = 16;
 
 /// One direction of a connection.
 pub struct Half {
-    stream: TcpStream,
+    stream: Arc<TcpStream>,
     key: LessSafeKey,
     count: u64,
 }
@@ -62,18 +61,18 @@ impl Half {
 
     pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         let sealed = self.seal(rmp_serde::to_vec_named(message).map_err(io::Error::other)?)?;
-        self.stream.write_all(&[&(sealed.len() as u32).to_be_bytes()[..], &sealed].concat())
+        (&*self.stream).write_all(&[&(sealed.len() as u32).to_be_bytes()[..], &sealed].concat())
     }
 
     pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         let mut length = [0; 4];
-        self.stream.read_exact(&mut length)?;
+        (&*self.stream).read_exact(&mut length)?;
         let length = u32::from_be_bytes(length) as usize;
         if length > LARGEST_MESSAGE {
             return Err(io::Error::other("a message is too long"));
         }
         let mut sealed = vec![0; length];
-        self.stream.read_exact(&mut sealed)?;
+        (&*self.stream).read_exact(&mut sealed)?;
         rmp_serde::from_slice(self.open(&mut sealed)?).map_err(io::Error::other)
     }
 }
@@ -85,13 +84,35 @@ pub struct Door {
     pub name: String,
 }
 
+/// The connections that have yet to prove themselves, oldest first.
+#[derive(Clone, Default)]
+struct Strangers(Arc<Mutex<VecDeque<Arc<TcpStream>>>>);
+
+impl Strangers {
+    fn all(&self) -> MutexGuard<'_, VecDeque<Arc<TcpStream>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn add(&self, stream: &Arc<TcpStream>) {
+        let mut all = self.all();
+        if all.len() >= MOST_STRANGERS {
+            _ = all.pop_front().map(|oldest| oldest.shutdown(Shutdown::Both));
+        }
+        all.push_back(stream.clone());
+    }
+
+    fn remove(&self, stream: &Arc<TcpStream>) {
+        self.all().retain(|other| !Arc::ptr_eq(other, stream));
+    }
+}
+
 impl Door {
-    /// Tries until [`PATIENCE`] is spent.
+    /// Tries until [`PATIENCE`] is spent, unless the trouble is on this side.
     pub fn dial(&self, host: &str, port: u16) -> io::Result<Channel> {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            match connect(host, port).and_then(|stream| self.shake_hands(stream, true)) {
-                Err(_) if Instant::now() < deadline => thread::sleep(PAUSE),
+            match connect(host, port).and_then(|stream| self.shake_hands(&Arc::new(stream), None)) {
+                Err(error) if !is_local(&error) && Instant::now() < deadline => thread::sleep(PAUSE),
                 result => return result,
             }
         }
@@ -101,54 +122,84 @@ impl Door {
     pub fn admit(
         &self,
         listener: TcpListener,
+        is_open: impl FnMut() -> bool,
+        serve: impl Fn(Channel) + Clone + Send + 'static,
+    ) -> io::Result<()> {
+        self.admit_with(thread::Builder::new, listener, is_open, serve)
+    }
+
+    fn admit_with(
+        &self,
+        mut new_thread: impl FnMut() -> thread::Builder,
+        listener: TcpListener,
         mut is_open: impl FnMut() -> bool,
         serve: impl Fn(Channel) + Clone + Send + 'static,
     ) -> io::Result<()> {
         listener.set_nonblocking(true)?;
-        let strangers = Arc::new(AtomicUsize::new(0));
+        let (strangers, mut has_complained) = (Strangers::default(), false);
         while is_open() {
-            if strangers.load(SeqCst) >= MOST_STRANGERS {
-                thread::sleep(PAUSE);
-                continue;
-            }
             if !super::pump::is_readable(&listener) {
                 continue;
             }
-            let Ok((stream, _)) = listener.accept() else {
+            let stream = listener.accept().map(|(stream, _)| Arc::new(stream));
+            let is_news = !has_complained && stream.as_ref().err().is_none_or(is_local);
+            let greeted = stream.and_then(|stream| {
+                strangers.add(&stream);
+                let (door, others, own, serve) = (self.clone(), strangers.clone(), stream.clone(), serve.clone());
+                let greet = move || {
+                    let channel = door.shake_hands(&own, Some(&others));
+                    others.remove(&own);
+                    drop(own);
+                    channel.map(serve)
+                };
+                new_thread().spawn(greet).inspect_err(|_| strangers.remove(&stream))
+            });
+            // The caller dials again.
+            if let Err(error) = greeted {
+                if is_news {
+                    crate::terminal::note(format!("srun: this node cannot take a call, which must wait: {error}"));
+                    has_complained = true;
+                }
                 thread::sleep(PAUSE);
-                continue;
-            };
-            let (door, strangers, serve) = (self.clone(), strangers.clone(), serve.clone());
-            strangers.fetch_add(1, SeqCst);
-            thread::Builder::new().spawn(move || {
-                let channel = door.shake_hands(stream, false);
-                strangers.fetch_sub(1, SeqCst);
-                channel.map(serve)
-            })?;
+            }
         }
         Ok(())
     }
 
-    fn shake_hands(&self, mut stream: TcpStream, is_caller: bool) -> io::Result<Channel> {
+    /// The host gives its `strangers`. It answers the proof last, so a caller that has its answer is never dropped.
+    fn shake_hands(&self, shared: &Arc<TcpStream>, strangers: Option<&Strangers>) -> io::Result<Channel> {
+        let (mut stream, is_caller) = (&**shared, strangers.is_none());
         let deadline = Instant::now() + HANDSHAKE_LIMIT;
         stream.set_nodelay(true)?;
         let mut ours = [0; 32];
         SystemRandom::new().fill(&mut ours).map_err(|_| io::Error::other("the system gives no random numbers"))?;
         stream.write_all(&ours)?;
-        let theirs: [u8; 32] = read_by(&stream, deadline)?;
+        let theirs: [u8; 32] = read_by(stream, deadline)?;
         let salt = if is_caller { [ours, theirs] } else { [theirs, ours] };
         let root = hkdf::Salt::new(hkdf::HKDF_SHA256, salt.as_flattened()).extract(self.secret.as_bytes());
         let half = |is_the_callers: bool| {
             let purpose = [b"muster-slurm/1".as_slice(), &[is_the_callers.into()], self.name.as_bytes()];
             let key = root.expand(&purpose, &CHACHA20_POLY1305).map_err(|_| ErrorKind::InvalidInput)?;
-            io::Result::Ok(Half { stream: stream.try_clone()?, key: LessSafeKey::new(UnboundKey::from(key)), count: 0 })
+            io::Result::Ok(Half { stream: shared.clone(), key: LessSafeKey::new(UnboundKey::from(key)), count: 0 })
         };
         let mut channel = Channel { sending: half(is_caller)?, receiving: half(!is_caller)? };
-        stream.write_all(&channel.sending.seal(Vec::new())?)?;
-        channel.receiving.open(&mut read_by::<TAG_BYTES>(&stream, deadline)?)?;
+        let proof = channel.sending.seal(Vec::new())?;
+        if is_caller {
+            stream.write_all(&proof)?;
+        }
+        channel.receiving.open(&mut read_by::<TAG_BYTES>(stream, deadline)?)?;
+        if let Some(strangers) = strangers {
+            strangers.remove(shared);
+            stream.write_all(&proof)?;
+        }
         stream.set_read_timeout(None)?;
         Ok(channel)
     }
+}
+
+/// This process or machine has run out of something.
+fn is_local(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::NOBUFS))
 }
 
 fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
@@ -183,25 +234,4 @@ pub fn listen(address: &str, port: u16) -> io::Result<TcpListener> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn meet(caller: (&str, &str)) -> [io::Result<Channel>; 2] {
-        let door = |(secret, name): (&str, &str)| Door { secret: secret.into(), name: name.into() };
-        let listener = listen("127.0.0.1", 0).unwrap();
-        let stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let host = thread::spawn(move || door(("ours", "1")).shake_hands(listener.accept().unwrap().0, false));
-        [door(caller).shake_hands(stream, true), host.join().unwrap()]
-    }
-
-    #[test]
-    fn only_the_same_secret_at_the_same_door_is_let_in() {
-        let [mut caller, mut host] = meet(("ours", "1")).map(Result::unwrap);
-        caller.sending.send(&"hello").unwrap();
-        assert_eq!(host.receiving.receive::<String>().unwrap(), "hello");
-
-        for stranger in [("another gang's", "1"), ("ours", "2")] {
-            assert!(meet(stranger).iter().all(Result::is_err), "{stranger:?}");
-        }
-    }
-}
+mod tests;
