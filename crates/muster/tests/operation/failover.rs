@@ -93,7 +93,7 @@ fn failover_from_a_server_that_is_cut_off() {
     require!(is_root() && Network::PROGRAMS.into_iter().all(has_program), "it needs root, and {:?}", Network::PROGRAMS);
     let network = Network::enter();
     let (hub, machine) = (Network::SERVER.ip(), network.machine());
-    let postgres = Postgres::listening_on(SocketAddr::new(hub, 5432), "");
+    let _postgres = Postgres::listening_on(SocketAddr::new(hub, 5432), "");
     let flags = ["--db", &format!("postgres://muster:{}@{hub}/muster", Postgres::PASSWORD)];
     let cluster =
         Cluster::new(MUSTER).listening_on(SocketAddr::new(machine.address().into(), 7420)).also_at(Network::SERVER);
