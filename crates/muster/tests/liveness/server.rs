@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, thread};
 
-use muster_testkit::{Cluster, Launch, SmallDisk, wait_for};
+use muster_testkit::{Cluster, Launch, Postgres, SmallDisk, wait_for};
 
 use crate::{
     GENEROUS, MUSTER, SHORT, SHORT_LOST_AFTER,
@@ -22,7 +22,12 @@ fn server_frozen() {
     thread::sleep(SHORT_LOST_AFTER * 3);
     cluster.server().thaw();
 
-    wait_for_events(&cluster, "server_stalled", 1);
+    if Postgres::is_asked_for() {
+        // So long a freeze costs it the lead, which it then takes again.
+        wait_for("the server to lead again", || cluster.server().log().matches("this server leads").count() > 1);
+    } else {
+        wait_for_events(&cluster, "server_stalled", 1);
+    }
     cluster.wait_for_tasks(&job.id, "succeeded", 1);
     job.finish_unharmed();
     assert_no_event(&cluster, "node_lost");
