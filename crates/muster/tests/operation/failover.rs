@@ -137,6 +137,11 @@ fn a_former_leader_calls_no_provider() {
     let cloud = Cloud::with_server(Launch::flags(&["--db", &postgres.url()]));
     cloud.apply(json!({"min": 1, "max": 1}));
     cloud.wait_for_node(&cloud.wait_for_calls("launch", 1)[0].id(), "ready");
+    // The agent's first lines are still to be stored, and that write would end the lead at once.
+    wait_for("the node's log", || {
+        postgres.sql("SELECT count(*) FROM muster.node_logs WHERE lines LIKE '%connected as%'") != "0"
+    });
+    cloud.wait_for_calls("list", cloud.calls("list").len() + 10);
     let pulse =
         wait_for_some("the lock", || postgres.sql("SELECT pid FROM pg_locks WHERE locktype = 'advisory'").parse().ok());
     let steps_down = cloud.server().log().matches(STEPS_DOWN).count();
