@@ -85,7 +85,7 @@ pub async fn answer(
                 failing = false;
                 let seat = connections.admit().await;
                 let serving = serve(stream, seat.clone(), tls.clone(), routes.clone(), plain.clone());
-                vitals.spawn_minor(async move { seat.while_kept(serving).await });
+                vitals.spawn_minor(seat.while_kept(serving));
             }
             Err(error) => {
                 if !std::mem::replace(&mut failing, true) {

@@ -218,8 +218,10 @@ impl Seat {
     }
 
     /// Does the work, unless the connection is dropped for a newcomer.
-    pub async fn while_kept(&self, work: impl Future<Output = ()>) {
-        self.dropped.run_until_cancelled(work).await;
+    pub fn while_kept<F: Future<Output = ()>>(self: Arc<Self>, work: F) -> impl Future<Output = ()> + use<F> {
+        // Boxed, or each layer of futures around it would hold room for a copy, which is tens of kilobytes a link.
+        let work = Box::pin(work);
+        async move { self.dropped.run_until_cancelled(work).await.unwrap_or_default() }
     }
 
     /// Waits for the turn at a handshake, and then for a place among the strangers. The server's own delay is not held

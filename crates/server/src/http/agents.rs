@@ -53,7 +53,7 @@ pub async fn link(parts: State, Extension(seat): Extension<Arc<Seat>>, mut reque
 
     let peer = Peer { link: parts.core.number_link(), credential, invited, token, known, seat: seat.clone() };
     let link = link::run(hyper::upgrade::on(&mut request), peer, parts.0.clone());
-    parts.vitals.spawn_minor(async move { seat.while_kept(link).await });
+    parts.vitals.spawn_minor(seat.while_kept(link));
     let headers = [(header::CONNECTION, "upgrade"), (header::UPGRADE, wire::LINK_PROTOCOL)];
     Ok((StatusCode::SWITCHING_PROTOCOLS, headers).into_response())
 }
