@@ -10,7 +10,7 @@ use muster_model::{
     records::{Assignment, Standing, StopCause},
 };
 
-use super::{Blame, Case, Failure, SHORT_STREAK, Trial, failures::Evidence};
+use super::{Blame, Case, Failure, LITTLE_TO_SAVE, SHORT_STREAK, Trial, failures::Evidence};
 use crate::{Core, Mark, jobs::Job, nodes::Node};
 
 /// A later control says little about the time of the opinion.
@@ -18,6 +18,8 @@ const CONTROL_WITHIN: Span = Span::seconds(10);
 /// How long a job's last failures wait to see whether their neighbours fail too.
 const NEIGHBOURS_WITHIN: Span = Span::seconds(8);
 const MOST_OPINIONS: usize = 3;
+/// One for each opinion, and one that may be a bad input itself.
+const CONTROLS_OF_A_CASE: u32 = MOST_OPINIONS as u32 + 1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
@@ -149,6 +151,18 @@ impl Core {
         let decided: Vec<_> = decided.into_iter().rev().map(|number| cases.remove(number)).collect();
         self.blame_of(id).into_iter().for_each(|blame| blame.cases = std::mem::take(&mut cases));
         decided.into_iter().for_each(|case| self.convict_case(id, case));
+    }
+
+    /// A witness hears one case at a time, and short tasks could all end meanwhile. Many suspects with no control left
+    /// would look like an outage. Tasks are kept back only while a case is being heard, so they never wait for nothing.
+    pub(super) fn keep_controls(&mut self, id: JobId) {
+        let Some(job) = self.jobs.active.get_mut(&id) else { return };
+        let is_needed =
+            job.suspects > LITTLE_TO_SAVE && job.blame.cases.iter().any(|case| case.stage.witness().is_some());
+        let kept = if is_needed { job.blame.cases.len() as u32 * CONTROLS_OF_A_CASE } else { 0 };
+        if std::mem::replace(&mut job.blame.controls_kept, kept) != kept {
+            self.update_queue(id);
+        }
     }
 
     /// Returns whether the case is lost for want of a control.

@@ -55,6 +55,8 @@ pub struct Docket {
 /// What is known of one job.
 #[derive(Default)]
 pub struct Blame {
+    /// So many of the job's last fresh tasks are handed out only as controls and probes.
+    pub controls_kept: u32,
     trials: ById<NodeId, Trial>,
     /// The nodes whose trials have suspects.
     undecided: BTreeSet<NodeId>,
@@ -213,6 +215,7 @@ impl Core {
                 self.review_stall(id);
                 self.send_probes(id);
             }
+            self.keep_controls(id);
             if self.jobs.active.get(&id).is_none_or(|job| job.blame.is_settled() && !job.is_held_by_blame()) {
                 self.docket.jobs.remove(&id);
             }

@@ -176,7 +176,7 @@ impl Job {
             return 0;
         }
         let allowed = self.header.spec.max_parallel.map_or(u32::MAX, |most| most.saturating_sub(self.out()));
-        allowed.min(self.fresh())
+        allowed.min(self.fresh().saturating_sub(self.blame.controls_kept))
     }
 
     /// Opens a task, which the counts already hold as pending. Settling it finds out where it is.

@@ -166,6 +166,21 @@ fn bad_inputs() {
     }
 }
 
+/// The good tasks after the block could all end before its streaks are judged, and leave none as a control.
+#[test]
+fn bad_inputs_before_a_short_tail_cost_no_long_pause() {
+    let mut slow = Vec::new();
+    for (first, length) in [900, 1200, 1500].into_iter().flat_map(|first| [1, 2, 5].map(|length| (first, length))) {
+        let mut cluster = Sim::with_nodes(1);
+        let job = cluster.submit(tasks(2000).lasting(Span::millis(length)).with_bad_inputs(first..first + 200));
+        cluster.run_for(minutes(5));
+        if (cluster.counts(job).failed, cluster.counts(job).succeeded) != (200, 1800) {
+            slow.push((first, length, cluster.counts(job)));
+        }
+    }
+    assert!(slow.is_empty(), "{slow:?}");
+}
+
 #[test]
 fn bad_inputs_at_the_very_end_finish_unaided() {
     for nodes in [1, 3, 30] {
