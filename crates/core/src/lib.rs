@@ -19,6 +19,8 @@ mod nodes;
 mod notifications;
 mod placement;
 mod pools;
+mod restoration;
+mod retention;
 mod scaling;
 mod views;
 mod why;
@@ -40,6 +42,8 @@ pub use crate::{
     },
     liveness::Timers,
     marks::{Mark, Marks},
+    restoration::Restoration,
+    retention::{RetentionLimits, RetentionTally},
     views::ended_reason,
 };
 
