@@ -128,6 +128,8 @@ impl Client {
 
     /// Goes on to the next server only while the request has certainly not been carried out.
     pub(crate) async fn send(&self, request: Request) -> Result<Answer, Error> {
+        // The caller may have blocked on its reader. This lets the runtime see that a kept connection was closed meanwhile.
+        tokio::task::yield_now().await;
         let servers = &self.target.servers;
         let first = self.preferred.load(Relaxed);
         let mut failed =

@@ -1,6 +1,6 @@
 //! Clients that ask for too much, or stall.
 
-use std::net::TcpStream;
+use std::{io::Read, net::TcpStream, process::Stdio};
 
 use muster_testkit::{Cluster, Launch, wait_for, wait_for_some};
 use rustix::io::ioctl_fionread;
@@ -164,4 +164,18 @@ fn whoever_stalls_is_dropped_in_the_end() {
         Some(upload.answer()).filter(|(status, _)| *status != 0)
     });
     assert_refused(refusal, 503, "fell behind 1KiB a second by more than the server's limit of 1s");
+}
+
+#[test]
+fn logs_go_on_after_their_connection_was_closed_behind_a_paused_reader() {
+    let cluster = Cluster::start(MUSTER, &[PATIENT]);
+    cluster.agent("a", &[]);
+    cluster.wait(&cluster.submit_script(&[], "head -c 2000000 /dev/zero; echo end >&2")).success();
+    let mut logs = cluster.command(&["logs", "1"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    logs.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+
+    // It closes the connection as `--idle-timeout` would.
+    cluster.restart_server();
+
+    assert_eq!(String::from_utf8_lossy(&logs.wait_with_output().unwrap().stderr), "end\n");
 }
