@@ -34,6 +34,7 @@ pub mod sweep;
 pub mod template;
 mod time;
 mod units;
+mod variables;
 mod wording;
 
 pub use gpus::{Gpu, GpuReading, GpuUse, Gpus};

@@ -46,13 +46,24 @@ impl Size {
     pub const fn gib(count: u64) -> Self {
         Self(count << 30)
     }
+
+    /// Text that reads back to the very same size, which the rounded `Display` does not.
+    pub fn exact(self) -> String {
+        let (unit, shift) = Self::largest_unit(|shift| self.0.trailing_zeros() >= shift);
+        format!("{}{unit}", self.0 >> shift)
+    }
+
+    /// With its power of two.
+    fn largest_unit(fits: impl Fn(u32) -> bool) -> (&'static str, u32) {
+        let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];
+        units.into_iter().find(|(_, shift)| fits(*shift)).unwrap_or(("B", 0))
+    }
 }
 
 /// For people: rounded to a tenth of the largest binary unit.
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];
-        let (unit, shift) = units.into_iter().find(|(_, shift)| self.0 >> shift > 0).unwrap_or(("B", 0));
+        let (unit, shift) = Self::largest_unit(|shift| self.0 >> shift > 0);
         write!(f, "{} {unit}", (self.0 as f64 / (1u64 << shift) as f64 * 10.0).round() / 10.0)
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Size, job_file::keys::check_variable};
+use crate::{Size, variables};
 
 pub const LONGEST_VALUE: Size = Size(64 << 10);
 pub const MOST_IN_A_CLUSTER: usize = 1000;
@@ -42,13 +42,11 @@ impl fmt::Debug for Value {
 
 /// A secret has the name of its variable. The error quotes nothing that could be a value, as in `NAME=VALUE`.
 pub fn check_name(name: &str) -> Result<(), String> {
-    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
-    if !starts_well || !is_plain || name.len() > LONGEST_NAME {
+    if !variables::is_well_formed(name) || name.len() > LONGEST_NAME {
         return Err(format!(
             "a secret is named like its variable: up to {LONGEST_NAME} letters, digits, _, . and -, with a letter or _ first, \
              and without its value"
         ));
     }
-    check_variable(name)
+    variables::check(name)
 }

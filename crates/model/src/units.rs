@@ -135,15 +135,6 @@ impl FromStr for Size {
     }
 }
 
-impl Size {
-    /// Text that reads back to the very same size, which the rounded `Display` does not.
-    pub fn exact(self) -> String {
-        let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];
-        let (unit, shift) = units.into_iter().find(|(_, shift)| self.0.trailing_zeros() >= *shift).unwrap_or(("B", 0));
-        format!("{}{unit}", self.0 >> shift)
-    }
-}
-
 impl FromStr for Cpus {
     type Err = BadValue;
 

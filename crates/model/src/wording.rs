@@ -46,6 +46,10 @@ pub(crate) fn most_like(word: &str, keys: &[&'static str]) -> &'static str {
     keys.iter().copied().max_by_key(|key| (strsim::jaro_winkler(&word, key) * 1e6) as u32).unwrap_or_default()
 }
 
+pub(crate) fn unknown_key(key: &str, known: &[&'static str]) -> String {
+    format!("unknown key {}; the nearest valid key is `{}`", quoted(key), most_like(key, known))
+}
+
 /// Whether a file's name has this ending, in any case.
 pub(crate) fn has_extension(file_name: &str, extension: &str) -> bool {
     file_name.rsplit_once('.').is_some_and(|(_, ending)| ending.eq_ignore_ascii_case(extension))

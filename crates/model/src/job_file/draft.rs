@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     JobSpec, OnNodeFault,
-    wording::{most_like, place, quoted},
+    wording::{place, unknown_key},
 };
 
 const EXCLUSIVE: &[(&str, &str, &str)] = &[
@@ -124,8 +124,5 @@ impl JobDraft {
 }
 
 fn known_key(key: &str) -> Result<&'static str, String> {
-    if let Some(known) = KEYS.iter().chain(&["base_env"]).find(|known| **known == key) {
-        return Ok(known);
-    }
-    Err(format!("unknown key {}; the nearest valid key is `{}`", quoted(key), most_like(key, KEYS)))
+    KEYS.iter().copied().chain(["base_env"]).find(|known| *known == key).ok_or_else(|| unknown_key(key, KEYS))
 }

@@ -9,7 +9,7 @@ use super::{Each, JobFile, JobFileError, data, field::Field, rows, sweep, volume
 use crate::{
     Command, EndsWith, FileId, IndexSet, JobId, Size, Span,
     document::Value,
-    image, limits, names, secrets, template,
+    image, limits, names, secrets, template, variables,
     wording::{quoted, shortened},
 };
 
@@ -239,7 +239,7 @@ pub fn entries(field: &Field) -> Result<BTreeMap<String, String>, JobFileError> 
         let text = argument(&value)?;
         let checked = match field.key {
             "labels" => names::check_label(&name, &text).map_err(|error| error.to_string()),
-            "env" => check_variable(&name),
+            "env" => variables::check(&name),
             // A real environment has odd names, such as those of exported shell functions.
             _ if name.is_empty() || name.contains(['=', '\0']) => Err(format!("{} is not a name", quoted(&name))),
             _ => Ok(()),
@@ -266,26 +266,6 @@ fn secret_names(field: &Field) -> Result<Vec<String>, JobFileError> {
         return Err(field.error(format_args!("there are more than the limit of {} secrets", secrets::MOST_IN_A_JOB)));
     }
     Ok(names.into_iter().collect())
-}
-
-pub fn check_variable(name: &str) -> Result<(), String> {
-    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-    if !starts_well || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
-        return Err(format!(
-            "{} is not a variable's name; use letters, digits and _, with no digit first",
-            quoted(name)
-        ));
-    }
-    let own = ["MUSTER_JOB_ID", template::INDEX_VARIABLE, "MUSTER_ATTEMPT", "MUSTER_NODE", "CUDA_VISIBLE_DEVICES"];
-    if own.contains(&name)
-        || name == crate::checkpoints::VARIABLE
-        || name == crate::metrics::VARIABLE
-        || crate::gangs::VARIABLES.contains(&name)
-        || name.starts_with(template::PARAM_PREFIX)
-    {
-        return Err(format!("Muster sets {} itself; choose another name", quoted(name)));
-    }
-    Ok(())
 }
 
 fn output(field: &Field) -> Result<String, JobFileError> {

@@ -30,7 +30,7 @@ pub struct JobFile {
     pub each: Option<Each>,
     /// A local folder that is still to be sent.
     pub upload: Option<String>,
-    /// Empty while the columns of `each` are unknown; [`Self::bind_table`] fills it.
+    /// While the columns of `each` are unknown, it lacks those of [`warnings()`].
     pub warnings: Vec<String>,
 }
 
@@ -52,7 +52,6 @@ impl JobFile {
         self.spec.indexes = IndexSet::counting(rows);
         self.each = None;
         respell(&mut self.spec, columns);
-        self.warnings = warnings(&self.spec, columns);
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{
     FileId, PoolFile, PoolSpec, Setup, Span, image,
     job_file::{field::Field, keys},
     limits, names,
-    wording::{most_like, place, quoted},
+    wording::{place, quoted, unknown_key},
 };
 
 type Result<T> = std::result::Result<T, PoolFileError>;
@@ -103,10 +103,6 @@ fn known_key(key: &str) -> std::result::Result<&'static str, String> {
         "command" => "`command` is a key of a job; submit a job file with `muster run -f`".into(),
         _ => unknown_key(key, &keys),
     })
-}
-
-fn unknown_key(key: &str, known: &[&'static str]) -> String {
-    format!("unknown key {}; the nearest valid key is `{}`", quoted(key), most_like(key, known))
 }
 
 /// A map within the file. Each of its values is refused under its own key.

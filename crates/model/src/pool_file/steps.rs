@@ -1,10 +1,10 @@
 //! The entries of `prepare` and `checks`.
 
-use super::{Result, above_zero, unknown_key, within_limit};
+use super::{Result, above_zero, within_limit};
 use crate::{
     Check, Span, Step,
     job_file::{field::Field, keys},
-    wording::quoted,
+    wording::{quoted, unknown_key},
 };
 
 pub const STEP_KEYS: &[&str] = &["run", "name", "timeout"];
