@@ -12,6 +12,7 @@ use std::{
 };
 
 use muster_model::{AssignmentId, Resources, exit::Exit};
+use muster_protocol::wire;
 use muster_user::User;
 use serde::{Deserialize, Serialize};
 
@@ -106,7 +107,7 @@ impl Contents {
             if crc32fast::hash(body) != word(8) {
                 return Err(damaged);
             }
-            match crate::messages::read_body(body).map_err(|_| damaged)? {
+            match wire::decode(body).map_err(|_| damaged)? {
                 Record::Version(version) if version > VERSION => return Err(Flaw::Newer(version)),
                 record => self.apply(record),
             }

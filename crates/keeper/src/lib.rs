@@ -4,6 +4,7 @@
 //! The public modules are what the agent needs to start a keeper, to speak to it, and to clear up after it.
 
 mod attempt;
+mod bench;
 mod capture;
 pub mod cgroups;
 pub mod checkpoints;

@@ -1,5 +1,4 @@
-//! What an agent and a keeper say to each other. A frame is a big-endian `u32` length, then MessagePack with named
-//! fields.
+//! What an agent and a keeper say to each other, in the same frames as on the link.
 //!
 //! An agent gives work only to keepers that it started. So across releases only `Stop`, `Forget`, `Describe` and the
 //! keeper's messages must stay readable: within a version they are only added to, and an unknown message is skipped.
@@ -13,14 +12,14 @@ use muster_model::{
     gangs::Seat,
     secrets,
 };
+use muster_protocol::wire;
+pub use muster_protocol::wire::encode;
 use muster_user::User;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::journal::Attempt;
 
 pub const VERSION: u32 = 1;
-/// Far deeper than any message. The library's own limit lets a field that is skipped overflow the stack.
-const DEEPEST: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,6 +35,7 @@ pub enum ToKeeper {
     Describe(AssignmentId),
 }
 
+/// It repeats the link's `Order`, so that a change to one protocol is none to the other.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Start {
     pub id: AssignmentId,
@@ -88,21 +88,6 @@ pub enum Surroundings {
     Container(String),
 }
 
-/// Appends one frame.
-pub fn encode<T: Serialize>(message: &T, buffer: &mut Vec<u8>) {
-    let start = buffer.len();
-    buffer.extend([0; 4]);
-    rmp_serde::encode::write_named(buffer, message).expect("a message can always be written to memory");
-    let length = u32::try_from(buffer.len() - start - 4).expect("messages are far smaller than 4 GiB");
-    buffer[start..start + 4].copy_from_slice(&length.to_be_bytes());
-}
-
-pub(crate) fn read_body<T: DeserializeOwned>(body: &[u8]) -> Result<T, rmp_serde::decode::Error> {
-    let mut reader = rmp_serde::Deserializer::from_read_ref(body);
-    reader.set_max_depth(DEEPEST);
-    T::deserialize(&mut reader)
-}
-
 /// Takes the whole frames off the front of `buffer`.
 pub fn decode<T: DeserializeOwned>(buffer: &mut Vec<u8>) -> Vec<T> {
     let mut messages = Vec::new();
@@ -110,7 +95,7 @@ pub fn decode<T: DeserializeOwned>(buffer: &mut Vec<u8>) -> Vec<T> {
     while let Some((length, after)) = rest.split_first_chunk()
         && let Some((body, after)) = after.split_at_checked(u32::from_be_bytes(*length) as usize)
     {
-        messages.extend(read_body(body).ok());
+        messages.extend(wire::decode(body).ok());
         rest = after;
     }
     let used = buffer.len() - rest.len();

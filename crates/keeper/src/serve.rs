@@ -22,18 +22,15 @@ use rustix::{
 };
 
 use crate::{
-    attempt::{Bench, Job, Running},
+    attempt::{Job, Running},
+    bench::Bench,
     cgroups::Stay,
-    checkpoints,
     journal::{Attempt, Contents, Journal, Record},
     layout::Slot,
-    lent,
     line::Line,
-    memory::Memory,
     messages::{self, FromKeeper, Start, ToKeeper},
     processes::Process,
     sys::Kernel,
-    workdir::Workdir,
 };
 
 /// How often a keeper without an agent checks that it can still be reached, or tries its journal again.
@@ -98,14 +95,9 @@ pub fn run(slot: Slot) -> io::Result<Departure> {
         setrlimit(Resource::Nofile, Rlimit { current: header.open_files, ..getrlimit(Resource::Nofile) })?;
     }
     let _stay = header.cgroups.tree(&header.mark).and_then(Stay::enter);
-    let memory = header.cgroups.limited(&header.mark).map(|(version, path)| Memory::new(version, path));
-    let (layout, lent) = (slot.layout.clone(), lent::folder_of(&slot.path));
-    let _in_use = header.user.as_ref().and_then(|_| lent::hold(&lent));
-    let workdir = Workdir::new(&lent, header.user.clone());
-    let checkpoint = checkpoints::Folder::new(&slot, header.user.clone());
 
     let mut keeper = Keeper {
-        bench: Bench { kernel, layout, slot, lent, header, workdir, checkpoint, memory, buffer: vec![0; 64 << 10] },
+        bench: Bench::new(kernel, slot, header),
         journal,
         listener,
         line: None,

@@ -9,7 +9,7 @@ use std::{
     sync::Arc,
 };
 
-use muster_model::exit::End;
+use muster_model::{RunSpec, exit::End};
 use muster_user::{User, acting};
 use rustix::{io::Errno, process::geteuid};
 
@@ -22,6 +22,11 @@ use crate::{
 const MODE: u32 = 0o700;
 /// The extension of a note beside a folder that could not be removed, and is never used again. The agent tries later.
 pub const ABANDONED: &str = "abandoned";
+
+/// `None` for a job whose tasks are lent a folder, as those with an `upload` always are.
+pub fn named_by(run: &RunSpec) -> Option<&str> {
+    run.workdir.as_deref().filter(|_| run.upload.is_none())
+}
 
 pub struct Workdir {
     path: PathBuf,

@@ -9,6 +9,7 @@ use std::{
 };
 
 use muster_model::AssignmentId;
+use muster_protocol::wire;
 
 use super::listing::{Root, Stamp, is_log};
 use crate::{layout::Slot, sys};
@@ -77,7 +78,7 @@ impl Witness {
     }
 
     fn read(&self) -> Option<Option<Notes>> {
-        fs::read(self.notes()).ok().map(|bytes| crate::messages::read_body(&bytes).ok())
+        fs::read(self.notes()).ok().map(|bytes| wire::decode(&bytes).ok())
     }
 
     /// A file that was open at a signal, and has not been renamed, replaced or removed since.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::gpus;
-use crate::{attempt::Bench, checkpoints, environment, messages::Start, metrics, mounts, program::c_text};
+use crate::{bench::Bench, checkpoints, environment, messages::Start, metrics, mounts, program::c_text, workdir};
 
 /// Where a container sees the folder that the keeper lends. A `workdir` keeps its own path.
 pub const LENT_FOLDER: &str = "/muster/work";
@@ -52,7 +52,7 @@ impl Plan {
         let image = start.image.clone().ok_or_else(|| End::NodeFault("the agent named no image".to_owned()))?;
         let host = folder.components().collect::<PathBuf>().into_os_string().into_string();
         let host = host.map_err(|_| End::NodeFault(format!("Docker cannot mount {folder:?}, which is not UTF-8")))?;
-        let is_lent = run.workdir.is_none() || run.upload.is_some();
+        let is_lent = workdir::named_by(run).is_none();
         let container = if is_lent { LENT_FOLDER.to_owned() } else { host.clone() };
         let folder = Volume { host, container, read_only: false };
 

@@ -2,11 +2,13 @@
 //!
 //! Nothing that goes wrong here fails the task: it ends in a remark on its standard error.
 
+mod tail;
+
 use std::{
     collections::BTreeSet,
-    fs::{self, File, Metadata, Permissions},
+    fs::{self, File, Permissions},
     io, mem,
-    os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    os::unix::fs::{FileExt, PermissionsExt},
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
@@ -17,6 +19,7 @@ use muster_model::{
 };
 use muster_user::User;
 
+use self::tail::Tail;
 use crate::{
     layout::{Layout, create_private_file},
     remove_tree,
@@ -27,14 +30,10 @@ pub const IN_A_CONTAINER: &str = "/muster/metrics.jsonl";
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// While there is no file, looks become as rare as this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-const BYTES_IN_A_LOOK: u64 = 256 << 10;
 const LONGEST_LINE: Size = Size(64 << 10);
-/// The keeper skips ahead if the task is further in front.
-const MOST_UNREAD: Size = Size::mib(8);
 /// Past this much in the spool, points are merged into one for each [`MERGE_FOR`]; past twice as much, into a last one.
 const KEPT_WHOLE: Size = Size::mib(8);
 const MERGE_FOR: Duration = Duration::from_secs(10);
-const REMEMBERED_BYTES: usize = 1024;
 
 /// Each attempt has its own, so it never finds another's lines.
 pub fn path(lent: &Path, id: AssignmentId) -> PathBuf {
@@ -52,17 +51,12 @@ pub fn create_for(user: &User, path: &Path) -> io::Result<()> {
 }
 
 pub struct Metrics {
-    path: PathBuf,
+    tail: Tail,
     spool_path: PathBuf,
     spool: Option<File>,
     spooled: u64,
     look_at: Instant,
     pause: Duration,
-    /// The file as it was when all of it had been read.
-    seen: Option<Stamp>,
-    offset: u64,
-    /// The bytes before `offset`, which show whether the file has been written afresh.
-    last_read: Vec<u8>,
     /// `None` within a line that is being skipped.
     line: Option<Vec<u8>>,
     lines: u64,
@@ -75,26 +69,17 @@ pub struct Metrics {
     failure: Option<io::Error>,
 }
 
-type Stamp = (u64, u64, i64, i64);
-
-fn stamp(file: &Metadata) -> Stamp {
-    (file.ino(), file.len(), file.mtime(), file.mtime_nsec())
-}
-
 impl Metrics {
     /// It touches no file.
     pub fn new(layout: &Layout, lent: &Path, id: AssignmentId) -> Self {
         let now = Instant::now();
         Self {
-            path: path(lent, id),
+            tail: Tail::new(path(lent, id)),
             spool_path: layout.spooled(id, Stream::Metrics),
             spool: None,
             spooled: 0,
             look_at: now + LOOK_EVERY,
             pause: LOOK_EVERY,
-            seen: None,
-            offset: 0,
-            last_read: Vec::new(),
             line: Some(Vec::new()),
             lines: 0,
             names: BTreeSet::new(),
@@ -123,21 +108,21 @@ impl Metrics {
             self.merged_until = now + MERGE_FOR;
             self.spool_merged();
         }
-        self.pause = if self.offset > 0 { LOOK_EVERY } else { LONGEST_PAUSE.min(self.pause + self.pause / 16) };
+        self.pause = if self.tail.has_begun() { LOOK_EVERY } else { LONGEST_PAUSE.min(self.pause + self.pause / 16) };
         self.look_at = Instant::now() + self.pause;
     }
 
     /// Reads the rest and removes the file. Gives what its user should know.
     pub fn finish(&mut self) -> Vec<String> {
-        if fs::symlink_metadata(&self.path).is_err() && self.offset == 0 {
+        if fs::symlink_metadata(&self.tail.path).is_err() && !self.tail.has_begun() {
             return Vec::new();
         }
         // A process that could not be ended may still be writing.
-        (0..=MOST_UNREAD.0 / BYTES_IN_A_LOOK).take_while(|_| self.look()).count();
+        (0..tail::READS_TO_CATCH_UP).take_while(|_| self.look()).count();
         self.take(b"\n");
         self.spool_merged();
         // What stays goes with the slot.
-        let _ = remove_tree(&self.path);
+        let _ = remove_tree(&self.tail.path);
         let remarks = [
             self.flaws.take().map(|(count, first)| {
                 format!("{} of {VARIABLE} could not be read in full; first, {first}", counted(count, "line"))
@@ -150,41 +135,24 @@ impl Metrics {
 
     /// Whether there was anything new.
     fn look(&mut self) -> bool {
-        match self.read() {
-            Ok(bytes) if bytes.is_empty() => {}
-            Ok(bytes) => {
-                self.take(&bytes);
-                return true;
+        let piece = match self.tail.read() {
+            Ok(piece) => piece,
+            Err(error) => {
+                if error.kind() != io::ErrorKind::NotFound {
+                    self.failure = Some(error);
+                }
+                return false;
             }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => self.failure = Some(error),
-        }
-        false
-    }
-
-    fn read(&mut self) -> io::Result<Vec<u8>> {
-        let found = fs::symlink_metadata(&self.path)?;
-        if !found.is_file() {
-            return Err(io::Error::other(format!("{VARIABLE} is not a plain file")));
-        }
-        if self.seen == Some(stamp(&found)) {
-            return Ok(Vec::new());
-        }
-        let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(&self.path)?;
-        if read_at(&file, self.offset - self.last_read.len() as u64, self.offset)? != self.last_read {
+        };
+        if piece.is_of_a_new_file {
             self.take(b"\n");
-            (self.offset, self.lines, self.last_read) = (0, 0, Vec::new());
+            self.lines = 0;
         }
-        if found.len().saturating_sub(self.offset) > MOST_UNREAD.0 {
-            (self.offset, self.last_read) = (found.len() - BYTES_IN_A_LOOK, Vec::new());
+        if piece.follows_a_gap {
             (self.line, self.is_thinned) = (None, true);
         }
-        let bytes = read_at(&file, self.offset, found.len().min(self.offset + BYTES_IN_A_LOOK))?;
-        self.offset += bytes.len() as u64;
-        self.seen = (self.offset == found.len()).then(|| stamp(&found));
-        self.last_read.extend(&bytes[bytes.len().saturating_sub(REMEMBERED_BYTES)..]);
-        self.last_read.drain(..self.last_read.len().saturating_sub(REMEMBERED_BYTES));
-        Ok(bytes)
+        self.take(&piece.bytes);
+        !piece.bytes.is_empty()
     }
 
     /// A line waits for its end.
@@ -251,15 +219,6 @@ fn encode(point: &Point, lines: &mut Vec<u8>) {
     }
 }
 
-/// Empty if the file is shorter than that.
-fn read_at(file: &File, start: u64, end: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = vec![0; end.saturating_sub(start) as usize];
-    match file.read_exact_at(&mut bytes, start) {
-        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(Vec::new()),
-        read => read.map(|()| bytes),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::io::Write;
@@ -274,7 +233,7 @@ mod tests {
     }
 
     fn append(metrics: &mut Metrics, text: &str) {
-        File::options().create(true).append(true).open(&metrics.path).unwrap().write_all(text.as_bytes()).unwrap();
+        File::options().create(true).append(true).open(&metrics.tail.path).unwrap().write_all(text.as_bytes()).unwrap();
         while metrics.look() {}
     }
 
@@ -289,11 +248,11 @@ mod tests {
         append(&mut metrics, "{\"a\": 1}\r\n{\"a\": 2");
         assert_eq!(spooled(&metrics), "{\"a\":1}\n");
         append(&mut metrics, "5}");
-        fs::write(&metrics.path, "{\"b\": 3.000000000000000000}").unwrap();
+        fs::write(&metrics.tail.path, "{\"b\": 3.000000000000000000}").unwrap();
 
         assert_eq!(metrics.finish(), [""; 0]);
         assert_eq!(spooled(&metrics), "{\"a\":1}\n{\"a\":25}\n{\"b\":3.000000000000000000}\n");
-        assert!(!metrics.path.exists());
+        assert!(!metrics.tail.path.exists());
     }
 
     #[test]
