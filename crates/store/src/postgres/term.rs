@@ -1,28 +1,24 @@
 //! One server's time in the lead.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use tokio_util::sync::CancellationToken;
+use tokio::sync::SetOnce;
 
+/// Once it is over, it holds the cause.
 #[derive(Clone, Default)]
-pub struct Term {
-    over: CancellationToken,
-    cause: Arc<OnceLock<String>>,
-}
+pub struct Term(Arc<SetOnce<String>>);
 
 impl Term {
     /// The first cause counts.
     pub fn end(&self, cause: String) {
-        self.cause.get_or_init(|| cause);
-        self.over.cancel();
+        let _ = self.0.set(cause);
     }
 
     pub fn cause(&self) -> Option<String> {
-        self.cause.get().cloned()
+        self.0.get().cloned()
     }
 
     pub async fn ended(&self) -> String {
-        self.over.cancelled().await;
-        self.cause().unwrap_or_default()
+        self.0.wait().await.clone()
     }
 }
