@@ -1,7 +1,6 @@
 //! JSON APIs that take an OAuth token, which is fetched at the first call and renewed before it expires.
 
 use std::{
-    env,
     sync::{Mutex, PoisonError},
     time::{Duration, Instant},
 };
@@ -10,15 +9,14 @@ use muster_model::{RefusalKind, scaling::CallError};
 use reqwest::{RequestBuilder, StatusCode, Url, header::CONTENT_TYPE};
 use serde_json::Value;
 
-use super::web::{self, Answer, Web};
+use super::{
+    json::text,
+    web::{self, Answer, Web},
+};
 use crate::{backend::unknown, quote};
 
 const MOST_HEADROOM: Duration = Duration::from_secs(5 * 60);
 const LONGEST_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
-const SOONEST_LOOK: Duration = Duration::from_millis(100);
-const LATEST_LOOK: Duration = Duration::from_secs(5);
-/// A listing ends, even if its pages lead in a circle.
-pub const MOST_PAGES: usize = 1000;
 
 pub struct Grant {
     pub token: String,
@@ -107,38 +105,6 @@ pub fn post_form(url: &str, fields: &[(&str, &str)]) -> Result<RequestBuilder, C
     Ok(web::client()?.post(url).header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(encoded))
 }
 
-/// Of the server. An empty one counts as not set.
-pub fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
-
 pub fn unauthorized(cause: impl ToString) -> CallError {
     CallError::Refused(RefusalKind::Auth, cause.to_string())
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// A proxy's page with the status 200 must not read as an empty listing.
-pub fn object_in(answer: &Answer, platform: &str) -> Result<Value, CallError> {
-    let body = serde_json::from_slice(&answer.body).ok().filter(Value::is_object);
-    body.ok_or_else(|| unknown(format!("the answer is not one of {platform}: {}", quote::line(&answer.excerpt()))))
-}
-
-/// The longer an operation has taken, the less often it is asked after.
-pub fn time_to_next_look(began: Instant) -> Duration {
-    (began.elapsed() / 2).clamp(SOONEST_LOOK, LATEST_LOOK)
-}
-
-/// For `check`: an outage is a warning, and wrong access or a wrong setting is an error.
-pub fn warning_or_error(error: CallError) -> Result<Vec<String>, String> {
-    match error {
-        CallError::Refused(RefusalKind::Auth | RefusalKind::Invalid, cause) => Err(cause),
-        other => Ok(vec![format!("the settings could not be checked: {other}")]),
-    }
 }

@@ -1,17 +1,26 @@
 //! The platforms that rent out machines. Each is behind a cargo feature of its name.
 
+#![cfg_attr(
+    not(all(feature = "azure", feature = "ec2", feature = "gce", feature = "kubernetes")),
+    allow(dead_code, reason = "no platform uses all that they share")
+)]
+
 #[cfg(feature = "azure")]
 mod azure;
 #[cfg(any(feature = "azure", feature = "gce"))]
 mod bearer;
 #[cfg(feature = "ec2")]
 mod ec2;
+mod failure;
 #[cfg(feature = "gce")]
 mod gce;
+mod json;
 #[cfg(feature = "kubernetes")]
 mod kubernetes;
-#[cfg(any(feature = "azure", feature = "ec2", feature = "gce"))]
+mod listing;
 mod passthrough;
+mod settings;
+mod trial;
 #[cfg(any(feature = "azure", feature = "ec2", feature = "gce", feature = "kubernetes"))]
 mod web;
 

@@ -2,7 +2,6 @@
 
 use std::{
     env,
-    error::Error,
     sync::{Mutex, OnceLock, PoisonError},
     thread,
     time::{Duration, Instant, SystemTime},
@@ -10,19 +9,26 @@ use std::{
 
 use muster_model::{RefusalKind, scaling::CallError};
 use reqwest::{
-    Client, NoProxy, Proxy, RequestBuilder, StatusCode,
+    Client, ClientBuilder, NoProxy, Proxy, RequestBuilder, StatusCode,
     header::{HeaderMap, RETRY_AFTER},
     redirect,
 };
+use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::backend::{invalid, unknown};
+use crate::{
+    backend::{invalid, unknown},
+    quote,
+};
 
 const LARGEST_BODY: usize = 32 << 20;
 const EXCERPT_CHARS: usize = 300;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// So that one mistaken header cannot silence a pool for days.
 const LONGEST_HOLD: Duration = Duration::from_secs(15 * 60);
+const QUIET_WHEN_THROTTLED: Duration = Duration::from_secs(1);
+const SOONEST_LOOK: Duration = Duration::from_millis(100);
+const LATEST_LOOK: Duration = Duration::from_secs(5);
 /// Loopback, and the clouds' metadata services.
 const NEVER_PROXIED: &str = "localhost,127.0.0.0/8,::1,169.254.0.0/16,fd00:ec2::/32,metadata.google.internal";
 
@@ -66,7 +72,11 @@ impl Web {
     }
 
     /// For a platform that throttles without saying how long.
-    pub fn hold_off(&self, time: Duration) {
+    pub fn note_throttled(&self) {
+        self.hold_off(QUIET_WHEN_THROTTLED);
+    }
+
+    fn hold_off(&self, time: Duration) {
         let mut until = self.quiet_until.lock().unwrap_or_else(PoisonError::into_inner);
         *until = (*until).max(Some(Instant::now() + time.min(LONGEST_HOLD)));
     }
@@ -96,6 +106,12 @@ impl Answer {
         text.parse().ok().map(Duration::from_secs).or_else(until_date).map(|time| time.min(LONGEST_HOLD))
     }
 
+    /// A proxy's page with the status 200 must not read as an empty listing.
+    pub fn object(&self, platform: &str) -> Result<Value, CallError> {
+        let body = serde_json::from_slice(&self.body).ok().filter(Value::is_object);
+        body.ok_or_else(|| unknown(format!("the answer is not one of {platform}: {}", quote::line(&self.excerpt()))))
+    }
+
     /// The status and the start of the body on one line, for a failure that is not in the platform's own form.
     pub fn excerpt(&self) -> String {
         let start = String::from_utf8_lossy(&self.body[..self.body.len().min(4 * EXCERPT_CHARS)]);
@@ -105,28 +121,33 @@ impl Answer {
     }
 }
 
-/// It trusts the system's roots, and follows no redirect, which could carry a credential elsewhere.
+/// It follows no redirect, which could carry a credential elsewhere.
+pub fn builder() -> ClientBuilder {
+    muster_trust::install_default_crypto();
+    let builder = Client::builder().user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")));
+    builder.redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT)
+}
+
+/// It trusts the system's roots.
 pub fn client() -> Result<&'static Client, CallError> {
     static CLIENT: OnceLock<Client> = OnceLock::new();
     if let Some(client) = CLIENT.get() {
         return Ok(client);
     }
-    // It fails only if one is installed already.
-    #[expect(deprecated, reason = "ring is the one provider that Muster is built with")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    let builder = Client::builder().user_agent(concat!("muster/", env!("CARGO_PKG_VERSION"))).no_proxy();
-    let builder = builder.redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-    let built = proxies()?.into_iter().fold(builder, |builder, proxy| builder.proxy(proxy)).build();
+    let built = proxies()?.into_iter().fold(builder().no_proxy(), |builder, proxy| builder.proxy(proxy)).build();
     let client = built.map_err(|error| {
         invalid(format!("cannot set up HTTPS: {}; install the system's CA certificates", cause_of(error)))
     })?;
     Ok(CLIENT.get_or_init(|| client))
 }
 
+/// Of the server. An empty one counts as not set.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
 fn proxies() -> Result<Vec<Proxy>, CallError> {
-    let variable = |name: &str| {
-        [name.to_owned(), name.to_lowercase()].iter().find_map(|name| env::var(name).ok().filter(|it| !it.is_empty()))
-    };
+    let variable = |name: &str| variable(name).or_else(|| variable(&name.to_lowercase()));
     let exceptions = variable("NO_PROXY").map_or(NEVER_PROXIED.to_owned(), |own| format!("{own},{NEVER_PROXIED}"));
     let given = [
         ("HTTPS_PROXY", variable("HTTPS_PROXY").map(Proxy::https)),
@@ -158,13 +179,16 @@ pub fn pause(what: &str, time: Duration, deadline: Instant) -> Result<(), CallEr
     Ok(())
 }
 
+/// The longer an operation has taken, the less often it is asked after.
+pub fn time_to_next_look(began: Instant) -> Duration {
+    (began.elapsed() / 2).clamp(SOONEST_LOOK, LATEST_LOOK)
+}
+
 fn too_late(what: &str) -> CallError {
     unknown(format!("gave up waiting for {what} at the provider's `timeout`"))
 }
 
-/// The innermost cause, as the outer ones only name layers. A URL can hold a secret, and is left out.
+/// A URL can hold a secret, and is left out.
 pub fn cause_of(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+    muster_trust::describe(&error.without_url())
 }

@@ -1,17 +1,20 @@
 //! Calls, pages and operations of Azure Resource Manager.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use muster_model::scaling::CallError;
 use reqwest::{Method, StatusCode, Url, header::IF_NONE_MATCH};
 use serde_json::{Value, json};
 
-use super::{credentials, errors::Failure};
+use super::{credentials, errors};
 use crate::{
     backend::{invalid, unknown},
     clouds::{
-        bearer::{Bearer, MOST_PAGES, object_in, text, time_to_next_look},
-        web::{self, Answer},
+        bearer::Bearer,
+        failure::{Failure, Outcome},
+        json::text,
+        listing::{MOST_PAGES, too_many_pages},
+        web::{self, Answer, time_to_next_look},
     },
 };
 
@@ -19,16 +22,11 @@ pub const COMPUTE: &str = "api-version=2026-04-01";
 pub const DISKS: &str = "api-version=2026-03-02";
 pub const SKUS: &str = "api-version=2021-07-01";
 pub const NETWORK: &str = "api-version=2022-11-01";
-/// For a 429 without Retry-After.
-const QUIET_WHEN_THROTTLED: Duration = Duration::from_secs(1);
 
 pub struct Api {
     bearer: Bearer,
     root: String,
 }
-
-/// Of a call that the platform has answered.
-pub type Outcome<T> = Result<T, Failure>;
 
 impl Api {
     pub fn new(endpoint: Option<&str>) -> Self {
@@ -59,16 +57,16 @@ impl Api {
         let request = || body.map_or_else(bare, |body| bare().header(IF_NONE_MATCH, "*").json(body));
         let answer = self.bearer.send(request, deadline)?;
         if answer.status == StatusCode::TOO_MANY_REQUESTS {
-            self.bearer.web.hold_off(QUIET_WHEN_THROTTLED);
+            self.bearer.web.note_throttled();
         }
-        Ok(if answer.status.is_success() { Ok(answer) } else { Err(Failure::of_answer(&answer)) })
+        Ok(if answer.status.is_success() { Ok(answer) } else { Err(errors::of_answer(&answer)) })
     }
 
     /// `None` if there is no such thing.
     pub fn get(&self, path: &str, deadline: Instant) -> Result<Option<Value>, CallError> {
         match self.call(Method::GET, &self.url(path), None, deadline)? {
-            Err(failure) if failure.is_missing() => Ok(None),
-            outcome => object_in(&outcome?, "Azure").map(Some),
+            Err(failure) if failure.is_missing => Ok(None),
+            outcome => outcome?.object("Azure").map(Some),
         }
     }
 
@@ -76,7 +74,7 @@ impl Api {
     pub fn list(&self, path: &str, deadline: Instant) -> Result<Vec<Value>, CallError> {
         let (mut entries, mut url) = (Vec::new(), self.url(path));
         for _ in 0..MOST_PAGES {
-            let mut page = object_in(&self.call(Method::GET, &url, None, deadline)??, "Azure")?;
+            let mut page = self.call(Method::GET, &url, None, deadline)??.object("Azure")?;
             let Value::Array(more) = page["value"].take() else {
                 return Err(unknown("the answer is not a listing of Azure"));
             };
@@ -86,7 +84,7 @@ impl Api {
                 return Ok(entries);
             }
         }
-        Err(unknown(format!("the listing has more than {MOST_PAGES} pages")))
+        Err(too_many_pages())
     }
 
     /// Follows what an answer has begun, if anything. Gives how it has failed, if it has.
@@ -100,18 +98,18 @@ impl Api {
             web::pause("the end of Azure's operation", time, deadline)?;
             answer = match self.call(Method::GET, &url, None, deadline)? {
                 Ok(answer) => answer,
-                Err(failure) if failure.is_missing() => return Err(unknown("Azure does not know its operation")),
+                Err(failure) if failure.is_missing => return Err(unknown("Azure does not know its operation")),
                 Err(failure) => return Err(failure.into()),
             };
             if !has_status && answer.status != StatusCode::ACCEPTED {
                 return Ok(None);
             }
-            let state = if has_status { object_in(&answer, "Azure")? } else { Value::Null };
+            let state = if has_status { answer.object("Azure")? } else { Value::Null };
             match text(&state["status"]) {
                 "Succeeded" => return Ok(None),
                 status @ ("Failed" | "Canceled") => {
                     let bare = json!({"code": status, "message": "the operation gives no cause"});
-                    return Ok(Some(Failure::of_error(state.get("error").unwrap_or(&bare))));
+                    return Ok(Some(errors::of_operation(state.get("error").unwrap_or(&bare))));
                 }
                 _ => {}
             }
@@ -120,7 +118,7 @@ impl Api {
 
     pub fn delete(&self, path: &str, deadline: Instant) -> Result<(), CallError> {
         match self.call(Method::DELETE, &self.url(path), None, deadline)? {
-            Err(failure) if failure.is_missing() => Ok(()),
+            Err(failure) if failure.is_missing => Ok(()),
             outcome => self.follow(outcome?, deadline)?.map_or(Ok(()), |failure| Err(failure.into())),
         }
     }

@@ -1,8 +1,11 @@
 //! Asks Azure whether the things that a pool names exist.
 
-use std::{collections::BTreeSet, time::Instant};
+use std::{collections::BTreeSet, sync::Arc, time::Instant};
 
-use muster_model::{RefusalKind, scaling::CallError};
+use muster_model::{
+    RefusalKind,
+    scaling::{CallError, Shape},
+};
 use reqwest::Method;
 use serde_json::Value;
 
@@ -13,16 +16,18 @@ use super::{
 };
 use crate::{
     backend::invalid,
-    clouds::bearer::{items, text},
+    clouds::json::{items, text},
 };
 
 impl Azure {
-    pub(super) fn look_up(&self, settings: &[Settings], deadline: Instant) -> Result<Vec<String>, CallError> {
+    pub(super) fn look_up(&self, shapes: &[Arc<Shape>], deadline: Instant) -> Result<Vec<String>, CallError> {
+        let settings = shapes.iter().map(|shape| Settings::of(&self.cloud, shape).map_err(invalid));
+        let settings: Vec<_> = settings.collect::<Result<_, _>>()?;
         self.machines(deadline)?;
         let Some(Settings { region, .. }) = settings.first() else { return Ok(Vec::new()) };
         let compute = format!("{}/providers/Microsoft.Compute", subscription_of(&self.cloud).map_err(invalid)?);
         let mut needed = BTreeSet::new();
-        for one in settings {
+        for one in &settings {
             needed.insert(("subnet", one.subnet().map_err(invalid)?, NETWORK));
             let image = one.image().map_err(invalid)?;
             let [publisher, offer, sku, version] =
@@ -37,13 +42,13 @@ impl Azure {
         let mut warnings = Vec::new();
         let skus = self.api.list(&format!("{compute}/skus?{SKUS}&$filter=location eq '{region}'"), deadline);
         if let Some(skus) = unless_forbidden(skus, "`machine_types`", &mut warnings)? {
-            for one in settings {
+            for one in &settings {
                 warnings.extend(obstacle(one, &skus).map_err(invalid)?);
             }
         }
         for (key, path, version) in needed {
             let found = match self.api.call(Method::GET, &self.api.url(&format!("{path}?{version}")), None, deadline)? {
-                Err(failure) if failure.is_missing() => Err(invalid(format!("`{key}`: {}", failure.cause()))),
+                Err(failure) if failure.is_missing => Err(invalid(format!("`{key}`: {}", failure.cause))),
                 outcome => outcome.map_err(CallError::from),
             };
             unless_forbidden(found, &format!("`{key}`"), &mut warnings)?;

@@ -11,8 +11,8 @@ use muster_model::scaling::CallError;
 use crate::{
     backend::unknown,
     clouds::{
-        bearer::{Grant, ask_for_grant, grant_in, post_form, unauthorized, variable},
-        web::{self, Web},
+        bearer::{Grant, ask_for_grant, grant_in, post_form, unauthorized},
+        web::{self, Web, variable},
     },
     program,
 };

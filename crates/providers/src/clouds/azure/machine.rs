@@ -1,20 +1,18 @@
 //! The body that creates a virtual machine with its disk, card and address, from a pool's settings.
 
-use std::collections::BTreeMap;
-
 use base64::{Engine, engine::general_purpose::STANDARD};
-use muster_model::{Size, cloud::Cloud, scaling::Shape};
+use muster_model::{cloud::Cloud, scaling::Shape};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     Site,
-    clouds::passthrough::{List, lay_over},
+    clouds::{
+        passthrough::{List, lay_over},
+        settings::{Disk, Tags, with_own_tags},
+    },
 };
 
-pub const CLUSTER_TAG: &str = "muster-cluster";
-pub const MACHINE_TAG: &str = "muster-machine";
-const POOL_TAG: &str = "muster-pool";
 const USER: &str = "azureuser";
 const MOST_CUSTOM_DATA: usize = 65_535;
 
@@ -43,13 +41,13 @@ pub struct Settings {
     pub zone: Option<String>,
     pub machine_type: String,
     image: String,
-    disk: Option<String>,
+    disk: Option<Disk>,
     subnet: String,
     ssh_key: String,
     public_ip: Option<bool>,
     identity: Option<String>,
     #[serde(default)]
-    tags: BTreeMap<String, String>,
+    tags: Tags,
     #[serde(default)]
     request: Value,
     #[serde(skip)]
@@ -119,7 +117,7 @@ impl Settings {
             "tags": tags,
             "properties": {
                 "hardwareProfile": {"vmSize": self.machine_type},
-                "storageProfile": {"imageReference": self.image()?, "osDisk": self.disk()?},
+                "storageProfile": {"imageReference": self.image()?, "osDisk": self.disk()},
                 "osProfile": self.system(name, script)?,
                 "networkProfile": {
                     "networkApiVersion": "2022-11-01",
@@ -144,26 +142,20 @@ impl Settings {
         Ok(body)
     }
 
-    fn tags(&self, site: &Site, name: &str) -> Result<BTreeMap<String, String>, String> {
-        for key in self.tags.keys() {
-            if key.to_lowercase().starts_with("muster-") {
-                return Err(format!("`tags`: names that start with `muster-`, as {key:?} does, are Muster's own"));
-            }
-            if key.contains(['<', '>', '%', '&', '\\', '?', '/']) {
-                return Err(format!("`tags`: Azure takes none of < > % & \\ ? / in a name, as in {key:?}"));
-            }
+    fn tags(&self, site: &Site, name: &str) -> Result<Tags, String> {
+        let tags = with_own_tags(&self.tags, site, &site.pool, name)?;
+        match self.tags.keys().find(|key| key.contains(['<', '>', '%', '&', '\\', '?', '/'])) {
+            Some(key) => Err(format!("`tags`: Azure takes none of < > % & \\ ? / in a name, as in {key:?}")),
+            None => Ok(tags),
         }
-        let own = [(CLUSTER_TAG, site.tag.to_string()), (POOL_TAG, site.pool.clone()), (MACHINE_TAG, name.to_owned())];
-        Ok(self.tags.clone().into_iter().chain(own.map(|(key, value)| (key.to_owned(), value))).collect())
     }
 
-    fn disk(&self) -> Result<Value, String> {
+    fn disk(&self) -> Value {
         let mut disk = json!({"createOption": "FromImage", "deleteOption": "Delete"});
-        if let Some(size) = &self.disk {
-            let size: Size = size.parse().map_err(|error| format!("`disk`: {error}"))?;
-            disk["diskSizeGB"] = size.0.div_ceil(Size::gib(1).0).into();
+        if let Some(size) = self.disk {
+            disk["diskSizeGB"] = size.gib().into();
         }
-        Ok(disk)
+        disk
     }
 
     fn system(&self, name: &str, script: &str) -> Result<Value, String> {
@@ -187,7 +179,7 @@ impl Settings {
         }))
     }
 
-    fn card(&self, name: &str, tags: &BTreeMap<String, String>) -> Result<Value, String> {
+    fn card(&self, name: &str, tags: &Tags) -> Result<Value, String> {
         let mut addresses = json!({"primary": true, "subnet": {"id": self.subnet()?}});
         if self.public_ip != Some(false) {
             addresses["publicIPAddressConfiguration"] = json!({

@@ -25,13 +25,15 @@ use serde_json::Value;
 
 use self::{
     api::{Api, COMPUTE, DISKS, NETWORK},
-    errors::Failure,
-    machine::{CLUSTER_TAG, MACHINE_TAG, Settings, group_of, plain},
+    machine::{Settings, group_of, plain},
 };
 use super::{
     CloudBackend, Request,
-    bearer::{items, text, time_to_next_look, warning_or_error},
-    web,
+    json::{items, text},
+    listing,
+    settings::{CLUSTER_TAG, MACHINE_TAG},
+    trial,
+    web::{self, time_to_next_look},
 };
 use crate::{
     Boot, Site,
@@ -125,7 +127,7 @@ fn sighting(machine: &Value) -> Sighting {
         ("Creating", _) => (MachineState::Starting, None),
         (_, Some("running")) => (MachineState::Running, None),
         ("Failed", None | Some("stopped" | "deallocated")) if view.is_object() => {
-            (MachineState::Stopped, Some(Failure::of_machine(machine).cause()))
+            (MachineState::Stopped, Some(errors::of_machine(machine).cause))
         }
         (_, Some(power @ ("stopped" | "deallocated"))) => (MachineState::Stopped, Some(format!("it is {power}"))),
         ("Failed" | "Deleting", _) => (MachineState::Unknown, None),
@@ -136,13 +138,8 @@ fn sighting(machine: &Value) -> Sighting {
 
 impl Backend for Azure {
     fn check(&self, shapes: &[Arc<Shape>], deadline: Instant) -> Result<Vec<String>, String> {
-        let name = self.site.tag.machine_name(&self.site.pool, 0);
-        let sound = |shape: &Arc<Shape>| {
-            let settings = Settings::of(&self.cloud, shape)?;
-            settings.body(&self.site, &name, shape.spot, "").map(|_| settings)
-        };
-        let settings: Vec<_> = shapes.iter().map(sound).collect::<Result<_, _>>()?;
-        self.look_up(&settings, deadline).or_else(warning_or_error)
+        trial::requests(self, &self.site, shapes)?;
+        self.look_up(shapes, deadline).or_else(|error| trial::warning_or_error(trial::UNCHECKED, error))
     }
 
     /// The address of an earlier call's operation is lost with that call, but the machine shows how it has gone.
@@ -159,13 +156,13 @@ impl Backend for Azure {
                 }
                 Some(found) => match provisioning(&found) {
                     "Succeeded" => return Ok(()),
-                    "Failed" | "Canceled" => return Err(Failure::of_machine(&found).for_good()),
+                    "Failed" | "Canceled" => return Err(errors::of_machine(&found).for_good()),
                     "Deleting" => return Err(deleted()),
                     _ => was_seen = true,
                 },
                 None if was_seen => return Err(deleted()),
                 None => match self.api.call(Method::PUT, &url, Some(&body), deadline)? {
-                    Err(failure) if failure.is_taken() => {}
+                    Err(failure) if failure.is_taken => {}
                     outcome => return self.api.follow(outcome?, deadline)?.map_or(Ok(()), |it| Err(it.for_good())),
                 },
             }
@@ -185,10 +182,8 @@ impl Backend for Azure {
                 Err(_) => break,
             }
         }
-        let launching: BTreeSet<_> =
-            known.iter().filter(|it| it.phase == MachinePhase::Launching).map(|it| it.name.as_str()).collect();
+        let launching = listing::launching(known);
         let seen = machines.iter().map(|machine| match sighting(machine) {
-            // Any other word would end the repeats of its launch, and a late refusal would never be heard.
             seen if launching.contains(&*seen.name) && matches!(provisioning(machine), "Creating" | "Failed") => {
                 Sighting { state: MachineState::Unknown, ..seen }
             }

@@ -3,10 +3,8 @@
 use muster_model::scaling::{MachineState, Sighting};
 use serde::Deserialize;
 
-use super::{
-    api::Set,
-    instance::{Disks, MACHINE_TAG},
-};
+use super::{api::Set, instance::Disks};
+use crate::clouds::settings::MACHINE_TAG;
 
 /// The set must be there, so that some other page is not taken for an empty listing.
 #[derive(Deserialize)]

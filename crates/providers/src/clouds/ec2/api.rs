@@ -1,10 +1,9 @@
 //! Signed calls to EC2, and the one to Systems Manager that names an image.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use muster_model::{RefusalKind, cloud::Cloud, scaling::CallError};
 use reqsign_aws_v4::RequestSigner;
-use ring::digest::{SHA256, digest};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -13,9 +12,6 @@ use crate::{
     backend::{invalid, unknown},
     clouds::web::{self, Web},
 };
-
-/// EC2 does not say how long it throttles. Its buckets refill each second.
-const THROTTLE: Duration = Duration::from_secs(1);
 
 pub struct Api {
     region: String,
@@ -88,7 +84,7 @@ impl Api {
         deadline: Instant,
     ) -> Outcome<Vec<u8>> {
         let url = self.url(service).map_err(invalid)?;
-        let hash = hex::encode(digest(&SHA256, body.as_bytes()));
+        let hash = hex::encode(muster_trust::sha256(body.as_bytes()));
         let head = http::Request::post(&url).header("x-amz-content-sha256", hash);
         let head = headers.iter().fold(head, |head, (name, value)| head.header(*name, *value)).body(());
         let (mut head, ()) = head.map_err(|error| invalid(format!("`endpoint`: {error}")))?.into_parts();
@@ -99,7 +95,7 @@ impl Api {
         }
         let failure = Failure::of(action, &answer);
         match failure.kind() {
-            Some(RefusalKind::Throttled) => self.web.hold_off(THROTTLE),
+            Some(RefusalKind::Throttled) => self.web.note_throttled(),
             Some(RefusalKind::Auth) => self.credentials.forget(),
             _ => {}
         }

@@ -1,20 +1,19 @@
 //! From a shape to the members of RunInstances.
 
-use std::collections::BTreeMap;
-
 use base64::{Engine, engine::general_purpose::STANDARD};
-use muster_model::{Size, cloud::Cloud, scaling::Shape};
+use muster_model::{cloud::Cloud, scaling::Shape};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::query;
 use crate::{
     Site,
-    clouds::passthrough::{List, lay_over},
+    clouds::{
+        passthrough::{List, lay_over},
+        settings::{CLUSTER_TAG, Disk, MACHINE_TAG, Tags},
+    },
 };
 
-pub const CLUSTER_TAG: &str = "muster-cluster";
-pub const MACHINE_TAG: &str = "muster-machine";
 pub const PARAMETER: &str = "resolve:ssm:";
 const MOST_USER_DATA: usize = 16 << 10;
 /// cloud-init runs user data at the first boot only, and what is in this folder at every later one.
@@ -51,12 +50,12 @@ pub struct Settings {
     pub image: String,
     machine_type: String,
     zone: Option<String>,
-    disk: Option<String>,
+    disk: Option<Disk>,
     identity: Option<String>,
     key_name: Option<String>,
     public_ip: Option<bool>,
     security_groups: Vec<String>,
-    tags: BTreeMap<String, String>,
+    tags: Tags,
     request: Value,
 }
 
@@ -112,7 +111,7 @@ impl Settings {
             "Placement": self.zone.as_ref().filter(|_| subnet.is_none()).map(|zone| json!({"AvailabilityZone": zone})),
             "InstanceMarketOptions": spot.then(|| json!({"MarketType": "spot", "SpotOptions": once})),
             "InstanceInitiatedShutdownBehavior": (!spot).then_some("terminate"),
-            "BlockDeviceMappings": self.volumes(disks, &mut request)?,
+            "BlockDeviceMappings": self.volumes(disks, &mut request),
             "NetworkInterfaces": [{
                 "DeviceIndex": 0,
                 "DeleteOnTermination": true,
@@ -133,17 +132,16 @@ impl Settings {
     }
 
     /// An image may ask for its volumes to be kept. An entry of the request for the root device amends Muster's.
-    fn volumes(&self, disks: &Disks, request: &mut Value) -> Result<Vec<Value>, String> {
+    fn volumes(&self, disks: &Disks, request: &mut Value) -> Vec<Value> {
         let mut others: Vec<_> = disks.others.iter().collect();
         let given = request.get_mut("BlockDeviceMappings").and_then(Value::as_array_mut).into_iter().flatten();
         for entry in given.filter_map(Value::as_object_mut) {
             entry.retain(|key, value| key != "DeviceName" || *value != disks.root);
             others.retain(|device| entry.get("DeviceName").is_none_or(|named| named != *device));
         }
-        let size = self.disk.as_deref().map(str::parse::<Size>).transpose().map_err(|it| format!("`disk`: {it}"))?;
         let volume = |device: &String, gib: Option<u64>| json!({"DeviceName": device, "Ebs": {"DeleteOnTermination": true, "VolumeSize": gib}});
-        let root = volume(&disks.root, size.map(|size| size.0.div_ceil(Size::gib(1).0)));
-        Ok([root].into_iter().chain(others.into_iter().map(|device| volume(device, None))).collect())
+        let root = volume(&disks.root, self.disk.map(Disk::gib));
+        [root].into_iter().chain(others.into_iter().map(|device| volume(device, None))).collect()
     }
 }
 

@@ -20,9 +20,14 @@ use serde_json::{Value, json};
 use self::{
     answers::{Images, Instance, Page, Reservation},
     api::Api,
-    instance::{CLUSTER_TAG, Disks, MACHINE_TAG, PARAMETER, Settings},
+    instance::{Disks, PARAMETER, Settings},
 };
-use super::{CloudBackend, Request};
+use super::{
+    CloudBackend, Request,
+    listing::{MOST_PAGES, too_many_pages},
+    settings::{CLUSTER_TAG, MACHINE_TAG},
+    trial,
+};
 use crate::{
     Boot, Site,
     backend::{Backend, invalid, unknown},
@@ -47,14 +52,16 @@ impl Ec2 {
         let tags: Vec<_> = [(CLUSTER_TAG, &*cluster)].into_iter().chain(name.map(|it| (MACHINE_TAG, it))).collect();
         let filters = tags.iter().map(|(key, value)| json!({"Name": format!("tag:{key}"), "Values": [value]}));
         let (mut members, mut instances) = (json!({"Filters": Value::from_iter(filters), "MaxResults": PAGE}), vec![]);
-        loop {
+        for _ in 0..MOST_PAGES {
             let page: Page = self.api.call("DescribeInstances", &members, deadline)??;
             instances.extend(page.reservation_set.item.into_iter().flat_map(|it| it.instances_set.item));
-            let Some(token) = page.next_token.filter(|token| !token.is_empty()) else { break };
+            let Some(token) = page.next_token.filter(|token| !token.is_empty()) else {
+                instances.retain(|instance| tags.iter().all(|(key, value)| instance.tag(key) == Some(value)));
+                return Ok(instances);
+            };
             members["NextToken"] = token.into();
         }
-        instances.retain(|instance| tags.iter().all(|(key, value)| instance.tag(key) == Some(value)));
-        Ok(instances)
+        Err(too_many_pages())
     }
 
     fn disks(&self, image: &str, deadline: Instant) -> Result<Disks, CallError> {
@@ -76,7 +83,8 @@ impl Ec2 {
         let mut warnings = Vec::new();
         for shape in shapes.chunk_by(|a, b| a.family() == b.family()).map(|family| &family[0]) {
             let settings = Settings::of(&self.cloud, shape).map_err(invalid)?;
-            let mut members = self.trial(shape, &self.disks(&settings.image, deadline)?).map_err(invalid)?;
+            let (name, disks) = (trial::name(&self.site), self.disks(&settings.image, deadline)?);
+            let mut members = settings.members(&self.site, &name, shape.spot, &disks, "").map_err(invalid)?;
             members["DryRun"] = true.into();
             match self.api.call::<IgnoredAny>("RunInstances", &members, deadline)? {
                 Err(failure) if failure.code == "DryRunOperation" => {}
@@ -88,20 +96,12 @@ impl Ec2 {
         }
         Ok(warnings)
     }
-
-    fn trial(&self, shape: &Shape, disks: &Disks) -> Result<Value, String> {
-        let name = self.site.tag.machine_name(&self.site.pool, 0);
-        Settings::of(&self.cloud, shape)?.members(&self.site, &name, shape.spot, disks, "")
-    }
 }
 
 impl Backend for Ec2 {
     fn check(&self, shapes: &[Arc<Shape>], deadline: Instant) -> Result<Vec<String>, String> {
-        shapes.iter().try_for_each(|shape| self.trial(shape, &Disks::unknown()).map(drop))?;
-        self.try_out(shapes, deadline).or_else(|error| match error {
-            CallError::Refused(RefusalKind::Auth | RefusalKind::Invalid, cause) => Err(cause),
-            passing => Ok(vec![passing.to_string()]),
-        })
+        trial::requests(self, &self.site, shapes)?;
+        self.try_out(shapes, deadline).or_else(|error| trial::warning_or_error(trial::UNCHECKED, error))
     }
 
     /// The machine's name is the client token, so a repeated call is answered with the first one's instance.

@@ -1,30 +1,27 @@
 //! Calls, pages and operations of Compute Engine's v1 API.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use muster_model::{RefusalKind, scaling::CallError};
 use reqwest::Method;
 use serde_json::Value;
 
-use super::{credentials, errors::Failure};
+use super::{credentials, errors};
 use crate::{
     backend::unknown,
     clouds::{
-        bearer::{Bearer, MOST_PAGES, object_in, text, time_to_next_look},
-        web,
+        bearer::Bearer,
+        failure::{Failure, Outcome},
+        json::text,
+        listing::{MOST_PAGES, too_many_pages},
+        web::{self, time_to_next_look},
     },
 };
-
-/// Google throttles without saying for how long.
-const QUIET_WHEN_THROTTLED: Duration = Duration::from_secs(1);
 
 pub struct Api {
     bearer: Bearer,
     root: String,
 }
-
-/// Of a call that the platform has answered.
-pub type Outcome = Result<Value, Failure>;
 
 impl Api {
     pub fn new(endpoint: Option<&str>) -> Self {
@@ -42,16 +39,16 @@ impl Api {
         url: &str,
         body: Option<&Value>,
         deadline: Instant,
-    ) -> Result<Outcome, CallError> {
+    ) -> Result<Outcome<Value>, CallError> {
         let client = web::client()?;
         let bare = || client.request(method.clone(), url);
         let answer = self.bearer.send(|| body.map_or_else(bare, |body| bare().json(body)), deadline)?;
         if answer.status.is_success() {
-            return object_in(&answer, "Compute Engine").map(Ok);
+            return answer.object("Compute Engine").map(Ok);
         }
-        let failure = Failure::of_answer(&answer);
-        if failure.kind() == Some(RefusalKind::Throttled) {
-            self.bearer.web.hold_off(QUIET_WHEN_THROTTLED);
+        let failure = errors::of_answer(&answer);
+        if failure.kind == Some(RefusalKind::Throttled) {
+            self.bearer.web.note_throttled();
         }
         Ok(Err(failure))
     }
@@ -59,7 +56,7 @@ impl Api {
     /// `None` if there is no such thing.
     pub fn get(&self, path: &str, deadline: Instant) -> Result<Option<Value>, CallError> {
         match self.call(Method::GET, &self.url(path), None, deadline)? {
-            Err(failure) if failure.is_missing() => Ok(None),
+            Err(failure) if failure.is_missing => Ok(None),
             outcome => Ok(Some(outcome?)),
         }
     }
@@ -80,7 +77,7 @@ impl Api {
                 return Ok(pages);
             }
         }
-        Err(unknown(format!("the listing has more than {MOST_PAGES} pages")))
+        Err(too_many_pages())
     }
 
     /// `zone` is the path of the operation's zone. Gives how it has failed, if it has.
@@ -94,6 +91,6 @@ impl Api {
             let found = self.get(&format!("{zone}/operations/{name}"), deadline)?;
             operation = found.ok_or_else(|| unknown(format!("Compute Engine does not know its {name}")))?;
         }
-        Ok(Failure::of_operation(&operation))
+        Ok(errors::of_operation(&operation))
     }
 }

@@ -18,8 +18,9 @@ use serde_json::{Value, json};
 use crate::{
     backend::unknown,
     clouds::{
-        bearer::{Grant, ask_for_grant, post_form, text, unauthorized, unix_seconds, variable},
-        web::{self, Web},
+        bearer::{Grant, ask_for_grant, post_form, unauthorized, unix_seconds},
+        json::text,
+        web::{self, Web, variable},
     },
 };
 

@@ -1,19 +1,17 @@
 //! The body of `instances.insert`, from a pool's settings.
 
-use std::collections::BTreeMap;
-
-use muster_model::{Size, cloud::Cloud, scaling::Shape};
+use muster_model::{cloud::Cloud, scaling::Shape};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     Site,
-    clouds::passthrough::{List, lay_over},
+    clouds::{
+        passthrough::{List, lay_over},
+        settings::{Disk, Tags, with_own_tags},
+    },
 };
 
-pub const CLUSTER_LABEL: &str = "muster-cluster";
-pub const MACHINE_LABEL: &str = "muster-machine";
-const POOL_LABEL: &str = "muster-pool";
 const LONGEST_NAME: usize = 63;
 /// Without it, the shutdown of a spot machine starts with its notice.
 const NOTICE_SECONDS: &str = "120";
@@ -39,13 +37,13 @@ pub struct Settings {
     pub zone: String,
     pub machine_type: String,
     image: String,
-    disk: Option<String>,
+    disk: Option<Disk>,
     network: Option<String>,
     subnet: Option<String>,
     public_ip: Option<bool>,
     identity: Option<String>,
     #[serde(default)]
-    tags: BTreeMap<String, String>,
+    tags: Tags,
     #[serde(default)]
     request: Value,
 }
@@ -157,12 +155,12 @@ impl Settings {
         }
     }
 
-    fn labels(&self, site: &Site, name: &str) -> Result<BTreeMap<String, String>, String> {
+    fn labels(&self, site: &Site, name: &str) -> Result<Tags, String> {
+        let pool: String =
+            site.pool.to_lowercase().replace(|c| !is_label_char(c), "-").chars().take(LONGEST_NAME).collect();
+        let labels = with_own_tags(&self.tags, site, &pool, name)?;
         let fits = |word: &str| word.chars().count() <= LONGEST_NAME && word.chars().all(is_label_char);
         for (key, value) in &self.tags {
-            if key.starts_with("muster-") {
-                return Err(format!("`tags`: names that start with `muster-`, as {key:?} does, are Muster's own"));
-            }
             if !(key.starts_with(char::is_alphabetic) && fits(key) && fits(value)) {
                 return Err(format!(
                     "`tags`: {key:?}: {value:?} is no label of Compute Engine; use up to {LONGEST_NAME} lower-case \
@@ -170,16 +168,13 @@ impl Settings {
                 ));
             }
         }
-        let pool = site.pool.to_lowercase().replace(|c| !is_label_char(c), "-").chars().take(LONGEST_NAME).collect();
-        let own = [(CLUSTER_LABEL, site.tag.to_string()), (POOL_LABEL, pool), (MACHINE_LABEL, name.to_owned())];
-        Ok(self.tags.clone().into_iter().chain(own.map(|(key, value)| (key.to_owned(), value))).collect())
+        Ok(labels)
     }
 
     fn boot_disk(&self) -> Result<Value, String> {
         let mut made_from = json!({"sourceImage": self.image()?});
-        if let Some(size) = &self.disk {
-            let size: Size = size.parse().map_err(|error| format!("`disk`: {error}"))?;
-            made_from["diskSizeGb"] = size.0.div_ceil(Size::gib(1).0).to_string().into();
+        if let Some(size) = self.disk {
+            made_from["diskSizeGb"] = size.gib().to_string().into();
         }
         Ok(json!({"boot": true, "autoDelete": true, "initializeParams": made_from}))
     }

@@ -10,20 +10,22 @@ use std::{collections::BTreeSet, sync::Arc, time::Instant};
 use muster_model::{
     RefusalKind,
     cloud::{Cloud, ZONE},
-    scaling::{CallError, Machine, MachinePhase, MachineState, Shape, Sighting},
+    scaling::{CallError, Machine, MachineState, Shape, Sighting},
 };
 use reqwest::Method;
-use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
 use self::{
     api::Api,
-    instance::{CLUSTER_LABEL, MACHINE_LABEL, Settings, plain},
+    instance::{Settings, plain},
 };
 use super::{
     CloudBackend, Request,
-    bearer::{items, text, time_to_next_look, warning_or_error},
-    web,
+    json::{items, text},
+    listing,
+    settings::{CLUSTER_TAG, MACHINE_TAG},
+    trial,
+    web::{self, time_to_next_look},
 };
 use crate::{
     Boot, Site,
@@ -54,13 +56,13 @@ impl Gce {
     }
 
     fn is_ours(&self, resource: &Value) -> bool {
-        resource["labels"][CLUSTER_LABEL] == self.site.tag.to_string()
+        resource["labels"][CLUSTER_TAG] == self.site.tag.to_string()
     }
 
     /// In every zone, since a machine may be in one that the pool no longer names.
     fn instances(&self, deadline: Instant) -> Result<Vec<Value>, CallError> {
         let path = format!("{}/aggregated/instances", self.project().map_err(invalid)?);
-        let filter = format!("labels.{CLUSTER_LABEL} = \"{}\"", self.site.tag);
+        let filter = format!("labels.{CLUSTER_TAG} = \"{}\"", self.site.tag);
         let mut instances = Vec::new();
         for page in self.api.pages(&path, &[("filter", &filter), ("fields", LISTED_FIELDS)], deadline)? {
             let is_partial = |part: &Value| matches!(text(&part["warning"]["code"]), "UNREACHABLE" | "PARTIAL_SUCCESS");
@@ -105,8 +107,8 @@ impl Gce {
                 Err(failure) => Some(failure),
             };
             match failure {
-                Some(failure) if failure.is_busy() => web::pause(path, time_to_next_look(began), deadline)?,
-                Some(failure) if !failure.is_missing() => return Err(failure.into()),
+                Some(failure) if failure.is_busy => web::pause(path, time_to_next_look(began), deadline)?,
+                Some(failure) if !failure.is_missing => return Err(failure.into()),
                 _ => return Ok(()),
             }
         }
@@ -114,13 +116,13 @@ impl Gce {
 
     /// A disk is made before its instance, and `autoDelete` holds only once it is attached.
     fn delete_disks_of(&self, zone: &str, name: &str, deadline: Instant) -> Result<(), CallError> {
-        let filter = format!("labels.{MACHINE_LABEL} = \"{name}\"");
+        let filter = format!("labels.{MACHINE_TAG} = \"{name}\"");
         let pages = match self.api.pages(&format!("{zone}/disks"), &[("filter", &filter)], deadline) {
             // There is no such zone, which is why the launch was refused.
             Err(CallError::Refused(RefusalKind::Invalid, _)) => return Ok(()),
             pages => pages?,
         };
-        let is_left = |disk: &&Value| self.is_ours(disk) && disk["labels"][MACHINE_LABEL] == name;
+        let is_left = |disk: &&Value| self.is_ours(disk) && disk["labels"][MACHINE_TAG] == name;
         for disk in pages.iter().flat_map(|page| items(&page["items"])).filter(is_left) {
             let disk = plain("disk", text(&disk["name"])).map_err(unknown)?;
             self.delete(zone, &format!("{zone}/disks/{disk}"), deadline)?;
@@ -128,10 +130,12 @@ impl Gce {
         Ok(())
     }
 
-    fn look_up(&self, settings: &[Settings], deadline: Instant) -> Result<Vec<String>, CallError> {
+    fn look_up(&self, shapes: &[Arc<Shape>], deadline: Instant) -> Result<Vec<String>, CallError> {
+        let settings = shapes.iter().map(|shape| Settings::of(&self.cloud, shape).map_err(invalid));
+        let settings: Vec<_> = settings.collect::<Result<_, _>>()?;
         self.instances(deadline)?;
         let (mut needed, mut types) = (BTreeSet::new(), BTreeSet::new());
-        for one in settings {
+        for one in &settings {
             let zone = self.zone(&one.zone).map_err(invalid)?;
             types.insert((&one.machine_type, &one.zone, format!("{zone}/machineTypes/{}", one.machine_type)));
             let paths = [("image", one.image().map(Some)), ("network", one.network()), ("subnet", one.subnet())];
@@ -180,19 +184,14 @@ fn state_of(instance: &Value) -> MachineState {
 
 /// A UUID of version 4 in form, and the same for every launch of one machine.
 fn request_id(name: &str) -> String {
-    let hex = hex::encode(digest(&SHA256, name.as_bytes()));
+    let hex = hex::encode(muster_trust::sha256(name.as_bytes()));
     format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..32])
 }
 
 impl Backend for Gce {
     fn check(&self, shapes: &[Arc<Shape>], deadline: Instant) -> Result<Vec<String>, String> {
-        let name = self.site.tag.machine_name(&self.site.pool, 0);
-        let sound = |shape: &Arc<Shape>| {
-            let settings = Settings::of(&self.cloud, shape)?;
-            settings.body(&self.site, &name, shape.spot, "").map(|_| settings)
-        };
-        let settings: Vec<_> = shapes.iter().map(sound).collect::<Result<_, _>>()?;
-        self.look_up(&settings, deadline).or_else(warning_or_error)
+        trial::requests(self, &self.site, shapes)?;
+        self.look_up(shapes, deadline).or_else(|error| trial::warning_or_error(trial::UNCHECKED, error))
     }
 
     /// A repeated insert is answered with the operation of the first.
@@ -201,22 +200,20 @@ impl Backend for Gce {
         let zone = Settings::of(&self.cloud, &machine.shape).and_then(|it| self.zone(&it.zone)).map_err(invalid)?;
         match self.api.call(Method::POST, &url, Some(&body), deadline)? {
             Ok(operation) => match self.api.follow(&zone, operation, deadline)? {
-                Some(failure) if failure.is_taken() => self.resume(&zone, &machine.name, deadline),
+                Some(failure) if failure.is_taken => self.resume(&zone, &machine.name, deadline),
                 Some(failure) => Err(failure.for_good()),
                 None => Ok(()),
             },
-            Err(failure) if failure.is_taken() => self.resume(&zone, &machine.name, deadline),
+            Err(failure) if failure.is_taken => self.resume(&zone, &machine.name, deadline),
             Err(failure) => Err(failure.into()),
         }
     }
 
     fn list(&self, known: &[Machine], deadline: Instant) -> Result<Vec<Sighting>, CallError> {
-        let launching: BTreeSet<_> =
-            known.iter().filter(|it| it.phase == MachinePhase::Launching).map(|it| it.name.as_str()).collect();
+        let launching = listing::launching(known);
         let sighting = |instance: &Value| {
             let name = text(&instance["name"]);
             let state = match state_of(instance) {
-                // Taken for accepted, its launch would not be repeated, and a late refusal never heard.
                 MachineState::Starting if launching.contains(name) => MachineState::Unknown,
                 state => state,
             };

@@ -2,24 +2,22 @@
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use muster_model::{RefusalKind, cloud::Cloud, scaling::CallError};
-use reqwest::{Certificate, Client, Identity, Method, Proxy, Url, redirect};
+use reqwest::{Certificate, Client, Identity, Method, Proxy, Url};
 use serde_json::Value;
 
-use super::{
-    kubeconfig::{self, Access},
-    text,
-};
+use super::kubeconfig::{self, Access};
 use crate::{
     backend::unknown,
-    clouds::web::{Web, cause_of},
+    clouds::{
+        json::text,
+        web::{self, Web, cause_of},
+    },
     quote,
 };
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Api {
     cloud: Cloud,
@@ -107,14 +105,9 @@ impl Api {
         if let Ok(mut path) = pods.path_segments_mut() {
             path.pop_if_empty().extend(["api", "v1", "namespaces", namespace, "pods"]);
         }
-        // It fails only if one is installed already.
-        #[expect(deprecated, reason = "ring is the one provider that Muster is built with")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let bad =
             |what: &'static str| move |error| format!("cannot use the {what} for Kubernetes: {}", cause_of(error));
-        let mut builder = Client::builder().user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")));
-        builder = builder.redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-        builder = builder.tls_danger_accept_invalid_certs(access.skips_verification);
+        let mut builder = web::builder().tls_danger_accept_invalid_certs(access.skips_verification);
         if let Some(pem) = &access.authority {
             builder = builder.tls_certs_only(Certificate::from_pem_bundle(pem).map_err(bad("certificate authority"))?);
         }

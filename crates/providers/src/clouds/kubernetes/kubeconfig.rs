@@ -11,8 +11,13 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use muster_model::cloud::{Cloud, read_document};
 use serde_json::{Value, json};
 
-use super::{items, text};
-use crate::program;
+use crate::{
+    clouds::{
+        json::{items, text},
+        web::variable,
+    },
+    program,
+};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 const REREAD_AFTER: Duration = Duration::from_secs(60);
@@ -41,7 +46,6 @@ struct Entry<'a> {
 }
 
 pub fn find(cloud: &Cloud, deadline: Instant) -> Result<Access, String> {
-    let variable = |name| env::var(name).ok().filter(|value: &String| !value.is_empty());
     let own = variable("HOME").map(|home| Path::new(&home).join(".kube/config")).filter(|path| path.exists());
     let paths: Vec<PathBuf> = match (cloud.text("kubeconfig"), variable("KUBECONFIG")) {
         (Some(path), _) => vec![path.into()],

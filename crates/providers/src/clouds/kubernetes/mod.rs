@@ -12,15 +12,21 @@ use std::{
 };
 
 use muster_model::{
-    RefusalKind, Span, WallTime,
+    RefusalKind, Span,
     cloud::Cloud,
-    scaling::{CallError, Machine, MachinePhase, MachineState, Shape, Sighting},
+    scaling::{CallError, Machine, MachineState, Shape, Sighting},
 };
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use self::api::{Api, Call, Reply};
-use super::{CloudBackend, Request};
+use super::{
+    CloudBackend, Request,
+    json::{items, text},
+    listing::{self, MOST_PAGES, too_many_pages},
+    settings::CLUSTER_TAG,
+    trial,
+};
 use crate::{
     Boot, Site,
     backend::{Backend, invalid, unknown},
@@ -31,7 +37,6 @@ const PENDING_TIMEOUT: Span = Span::minutes(5);
 const SCHEDULER_PATIENCE: Duration = Duration::from_secs(3);
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);
 const PAGE_SIZE: &str = "250";
-const MOST_PAGES: usize = 1000;
 /// Without it, a misspelled field of `request` is dropped in silence.
 const STRICT: (&str, &str) = ("fieldValidation", "Strict");
 
@@ -51,7 +56,7 @@ impl Kubernetes {
     }
 
     fn is_ours(&self, pod: &Value) -> bool {
-        pod["metadata"]["labels"][pod::CLUSTER_LABEL] == self.site.tag.to_string()
+        pod["metadata"]["labels"][CLUSTER_TAG] == self.site.tag.to_string()
     }
 
     fn get(&self, name: &str, deadline: Instant) -> Result<Option<Reply>, CallError> {
@@ -70,7 +75,7 @@ impl Kubernetes {
     }
 
     fn pods(&self, deadline: Instant) -> Result<Vec<Value>, CallError> {
-        let selector = format!("{}={}", pod::CLUSTER_LABEL, self.site.tag);
+        let selector = format!("{}={}", CLUSTER_TAG, self.site.tag);
         let (mut pods, mut next) = (Vec::new(), String::new());
         for _ in 0..MOST_PAGES {
             let query = [("labelSelector", &*selector), ("limit", PAGE_SIZE), ("continue", &next)];
@@ -86,7 +91,7 @@ impl Kubernetes {
                 return Ok(pods);
             }
         }
-        Err(unknown(format!("the listing of pods has not ended after {MOST_PAGES} pages")))
+        Err(too_many_pages())
     }
 
     /// A launch has worked once its pod has a node. Until then it is repeated, and `why` shows what it waits for.
@@ -113,29 +118,23 @@ impl Kubernetes {
     }
 
     /// Makes every call that the provider needs, to no effect.
-    fn rehearse(&self, shapes: &[Arc<Shape>], deadline: Instant) -> Result<(), CallError> {
-        let (name, pool) = (self.site.tag.machine_name(&self.site.pool, 0), self.site.pool.clone());
-        let boot = Boot { env: Default::default(), user_data: String::new(), binary: Default::default() };
-        let pod_of = |shape: &Arc<Shape>| {
-            let (name, pool, shape, phase) = (name.clone(), pool.clone(), shape.clone(), MachinePhase::Launching);
-            let machine = Machine { name, number: 0, pool, shape, agent: None, launched: WallTime(0), phase };
-            pod::of(&self.cloud, &self.site, &machine, &boot).map_err(invalid)
-        };
-        let pods = shapes.iter().map(pod_of).collect::<Result<Vec<_>, _>>()?;
+    fn rehearse(&self, launches: &[Request], deadline: Instant) -> Result<(), CallError> {
+        let name = trial::name(&self.site);
         self.pods(deadline)?;
         self.get(&name, deadline)?;
         self.delete(&name, &json!({"dryRun": ["All"]}), deadline)?;
-        pods.iter()
-            .try_for_each(|pod| self.create(pod, &[STRICT, ("dryRun", "All")], deadline)?.of_kind("Pod").map(drop))
+        for launch in launches {
+            self.create(&launch.body, &[STRICT, ("dryRun", "All")], deadline)?.of_kind("Pod")?;
+        }
+        Ok(())
     }
 }
 
 impl Backend for Kubernetes {
     fn check(&self, shapes: &[Arc<Shape>], deadline: Instant) -> Result<Vec<String>, String> {
-        match self.rehearse(shapes, deadline) {
+        match self.rehearse(&trial::requests(self, &self.site, shapes)?, deadline) {
             Ok(()) => Ok(shapes.iter().filter_map(|shape| pod::caveat(&self.cloud, shape)).take(1).collect()),
-            Err(CallError::Refused(RefusalKind::Auth | RefusalKind::Invalid, cause)) => Err(cause),
-            Err(other) => Ok(vec![format!("a pod cannot be made for now: {other}")]),
+            Err(error) => trial::warning_or_error("a pod cannot be made for now", error),
         }
     }
 
@@ -154,11 +153,10 @@ impl Backend for Kubernetes {
     }
 
     fn list(&self, known: &[Machine], deadline: Instant) -> Result<Vec<Sighting>, CallError> {
+        let launching = listing::launching(known);
         let sighting = |pod: &Value| {
             let (name, (state, detail)) = (text(&pod["metadata"]["name"]).to_owned(), status::state(pod));
-            // To show it as starting would settle a launch that may yet be refused.
-            let is_launching = || known.iter().any(|it| it.name == name && it.phase == MachinePhase::Launching);
-            let is_open = state == MachineState::Starting && !status::has_node(pod) && is_launching();
+            let is_open = state == MachineState::Starting && !status::has_node(pod) && launching.contains(&*name);
             Sighting { state: if is_open { MachineState::Unknown } else { state }, name, detail }
         };
         Ok(self.pods(deadline)?.iter().map(sighting).collect())
@@ -179,12 +177,4 @@ impl CloudBackend for Kubernetes {
         let url = format!("/api/v1/namespaces/{}/pods", self.cloud.text("namespace").unwrap_or("{namespace}"));
         Ok(Request { method: "POST", url, body: pod::of(&self.cloud, &self.site, machine, boot)? })
     }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

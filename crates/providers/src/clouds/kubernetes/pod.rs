@@ -11,10 +11,14 @@ use muster_protocol::boot;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::items;
-use crate::{Boot, Site};
+use crate::{
+    Boot, Site,
+    clouds::{
+        json::items,
+        settings::{CLUSTER_TAG, Disk, Tags},
+    },
+};
 
-pub const CLUSTER_LABEL: &str = "muster-cluster";
 pub const CONTAINER: &str = "agent";
 const SCRIPT_VARIABLE: &str = "MUSTER_START_UP";
 const FOLDER: &str = "/var/lib/muster";
@@ -44,9 +48,9 @@ struct Settings {
     machine_type: Option<String>,
     zone: Option<String>,
     node_selector: BTreeMap<String, String>,
-    disk: Option<String>,
+    disk: Option<Disk>,
     identity: Option<String>,
-    tags: BTreeMap<String, String>,
+    tags: Tags,
     request: Value,
 }
 
@@ -63,8 +67,8 @@ pub fn caveat(cloud: &Cloud, shape: &Shape) -> Option<String> {
 
 pub fn of(cloud: &Cloud, site: &Site, machine: &Machine, boot: &Boot) -> Result<Value, String> {
     let mut settings: Settings = cloud.settings_for(&machine.shape).map_err(|error| error.to_string())?;
-    if settings.tags.insert(CLUSTER_LABEL.to_owned(), site.tag.to_string()).is_some() {
-        return Err(format!("`tags` has {CLUSTER_LABEL:?}, by which Muster finds its pods; leave it out"));
+    if settings.tags.insert(CLUSTER_TAG.to_owned(), site.tag.to_string()).is_some() {
+        return Err(format!("`tags` has {CLUSTER_TAG:?}, by which Muster finds its pods; leave it out"));
     }
     let well_known =
         [("node.kubernetes.io/instance-type", &settings.machine_type), ("topology.kubernetes.io/zone", &settings.zone)];
@@ -89,7 +93,7 @@ pub fn of(cloud: &Cloud, site: &Site, machine: &Machine, boot: &Boot) -> Result<
             // A service named `muster` would otherwise set variables that start with MUSTER_.
             "enableServiceLinks": false,
             "nodeSelector": settings.node_selector,
-            "containers": [container(&settings, machine, boot)?],
+            "containers": [container(&settings, machine, boot)],
             // A container's own /dev/shm has 64 MiB, too little for a data loader.
             "volumes": [{"name": "muster", "emptyDir": {}}, {"name": "muster-shm", "emptyDir": {"medium": "Memory"}}],
         },
@@ -103,13 +107,12 @@ pub fn of(cloud: &Cloud, site: &Site, machine: &Machine, boot: &Boot) -> Result<
     Ok(pod)
 }
 
-fn container(settings: &Settings, machine: &Machine, boot: &Boot) -> Result<Value, String> {
+fn container(settings: &Settings, machine: &Machine, boot: &Boot) -> Value {
     // Left to itself, the agent would offer all that the host has.
     let cpus = machine.shape.cpus.unwrap_or(Cpus::whole(1));
     let memory = machine.shape.memory.unwrap_or(Size::mib((MEMORY_FOR_A_CPU.0 >> 20).saturating_mul(cpus.0) / 1000));
     let mut resources = json!({"cpu": format!("{}m", cpus.0), "memory": memory.0.to_string()});
-    if let Some(disk) = &settings.disk {
-        let size: Size = disk.parse().map_err(|error| format!("`disk`: {error}"))?;
+    if let Some(Disk(size)) = settings.disk {
         resources["ephemeral-storage"] = size.0.to_string().into();
     }
     let mut env = boot.env.clone();
@@ -130,7 +133,7 @@ fn container(settings: &Settings, machine: &Machine, boot: &Boot) -> Result<Valu
     let start = format!("script=${SCRIPT_VARIABLE}; unset {SCRIPT_VARIABLE}; {shortcut}eval \"$script\"");
     // The kubelet expands `$(NAME)`, and turns `$$` into `$`.
     let env = env.iter().map(|(name, value)| json!({"name": name, "value": value.replace('$', "$$")}));
-    Ok(json!({
+    json!({
         "name": CONTAINER,
         "image": settings.image,
         "command": ["/bin/sh", "-c", start],
@@ -138,7 +141,7 @@ fn container(settings: &Settings, machine: &Machine, boot: &Boot) -> Result<Valu
         "resources": {"requests": resources, "limits": resources},
         "volumeMounts": [{"name": "muster", "mountPath": FOLDER}, {"name": "muster-shm", "mountPath": "/dev/shm"}],
         "terminationMessagePolicy": "FallbackToLogsOnError",
-    }))
+    })
 }
 
 /// A container that has the agent's name, or none, is laid over the agent's. The others are added.

@@ -3,8 +3,11 @@
 use muster_model::scaling::MachineState;
 use serde_json::Value;
 
-use super::{items, pod::CONTAINER, text};
-use crate::quote;
+use super::pod::CONTAINER;
+use crate::{
+    clouds::json::{items, text},
+    quote,
+};
 
 /// The kubelet would try for ever. A new pod is tried instead, ever more slowly, and `why` shows the cause.
 const HOPELESS: &[&str] = &[
