@@ -47,9 +47,7 @@ pub struct Bucket {
 
 impl Bucket {
     pub async fn open(settings: &Settings, location: &Location) -> Result<Self> {
-        // It fails only if one is installed already.
-        #[expect(deprecated, reason = "ring is the one provider that Muster is built with")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        muster_trust::install_default_crypto();
         // The library's own retries could begin a write long after its caller's leave has run out.
         let retry = RetryConfig { max_retries: 0, ..RetryConfig::default() };
         let options = ClientOptions::new().with_allow_http(true).with_timeout_disabled();

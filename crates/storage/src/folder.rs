@@ -14,6 +14,7 @@ use muster_user::{User, acting};
 use crate::{Error, Location, Object, Result, Source, blocking, bucket::too_many, error::unless_missing};
 
 const DRAFT_PREFIX: &str = ".muster-staged-";
+const CREATE_TRIES: u32 = 10;
 
 pub fn path(location: &Location) -> PathBuf {
     Path::new("/").join(location.key())
@@ -49,6 +50,19 @@ fn readable(object: Object) -> Result<Object> {
     File::open(path(&object.location)).map(|_| object).map_err(sorted)
 }
 
+/// Until the file is in them, the folders are empty and may be pruned.
+fn create_with_folders(file: &Path) -> io::Result<File> {
+    let mut tries = 1..CREATE_TRIES;
+    loop {
+        match file.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(file)) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::AlreadyExists) && tries.next().is_some() => {
+            }
+            created => return created,
+        }
+    }
+}
+
 pub fn new_draft_name() -> String {
     format!("{DRAFT_PREFIX}{:032x}", fastrand::u128(..))
 }
@@ -75,11 +89,16 @@ impl Folders {
 
     /// Links to files count as files. Links to folders are not followed.
     pub async fn list(&self, prefix: &Location, most: usize) -> Result<Vec<Object>> {
-        let mut folders = vec![prefix.clone()];
+        let (prefix, mut folders) = (prefix.clone(), vec![prefix.clone()]);
         self.run(move || {
             let mut objects = Vec::new();
             while let Some(folder) = folders.pop() {
-                for entry in fs::read_dir(path(&folder)).map_err(sorted)? {
+                let entries = match fs::read_dir(path(&folder)).map_err(sorted) {
+                    // It has just been pruned, which must not make the whole prefix look missing.
+                    Err(Error::Missing(_)) if folder != prefix => continue,
+                    entries => entries?,
+                };
+                for entry in entries {
                     let entry = entry.map_err(sorted)?;
                     let name = entry.file_name().into_string();
                     let name = name.map_err(|name| Error::Refused(format!("the name {name:?} is not UTF-8")))?;
@@ -128,6 +147,20 @@ impl Folders {
         self.run(move || fs::remove_file(path).map_err(sorted)).await
     }
 
+    /// A folder that cannot be removed, for any reason, only stays.
+    pub async fn prune(&self, below: &Location, folders: usize) -> Result<()> {
+        let path = path(below);
+        self.run(move || {
+            for folder in path.ancestors().skip(1).take(folders) {
+                if fs::remove_dir(folder).is_err_and(|error| error.kind() != ErrorKind::NotFound) {
+                    break;
+                }
+            }
+            Ok(())
+        })
+        .await
+    }
+
     /// Copies the bytes to a hidden name beside their place.
     pub async fn stage(&self, source: &Source, to: &Location, draft: &str) -> Result<()> {
         let (folders, source, draft) = (self.clone(), source.clone(), path(to).with_file_name(draft));
@@ -135,8 +168,7 @@ impl Folders {
             let mut file = File::open(&source.path).map_err(Error::disk)?;
             file.seek(SeekFrom::Start(source.offset)).map_err(Error::disk)?;
             folders.act(|| {
-                draft.parent().map_or(Ok(()), fs::create_dir_all).map_err(sorted)?;
-                let mut copy = File::create(&draft).map_err(sorted)?;
+                let mut copy = create_with_folders(&draft).map_err(sorted)?;
                 if io::copy(&mut file.take(source.length), &mut copy).map_err(sorted)? < source.length {
                     return Err(Error::disk(ErrorKind::UnexpectedEof.into()));
                 }
@@ -167,5 +199,75 @@ impl Folders {
     pub async fn abort(&self, to: &Location, draft: &str) -> Result<()> {
         let draft = path(to).with_file_name(draft);
         self.run(move || fs::remove_file(draft).map_err(sorted)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        sync::atomic::{AtomicBool, Ordering},
+        thread,
+    };
+
+    use tempfile::TempDir;
+
+    use super::*;
+    use crate::{Settings, Storage, Upload};
+
+    fn storage() -> Storage {
+        Storage::new(Settings::from_variables([]))
+    }
+
+    fn at(root: &TempDir, name: &str) -> Location {
+        format!("file://{}/{name}", root.path().display()).parse().unwrap()
+    }
+
+    async fn put(root: &TempDir, name: &str) -> Result<()> {
+        let source = Source { path: "/dev/null".into(), offset: 0, length: 0 };
+        storage().put(&mut Upload::new(source, at(root, name), root.path().join("note"))).await
+    }
+
+    #[tokio::test]
+    async fn the_last_file_takes_its_folders_with_it_but_not_the_one_above_them() {
+        let root = TempDir::new().unwrap();
+        let left = || ["saves", "saves/1", "saves/1/0", "saves/1/1"].map(|name| root.path().join(name).exists());
+        put(&root, "saves/1/0/a").await.unwrap();
+        put(&root, "saves/1/1/a").await.unwrap();
+
+        storage().delete_and_prune(&at(&root, "saves/1/0/a"), 2).await.unwrap();
+        assert_eq!(left(), [true, true, false, true]);
+        storage().delete_and_prune(&at(&root, "saves/1/1/a"), 2).await.unwrap();
+        assert_eq!(left(), [true, false, false, false]);
+    }
+
+    /// Runs the work while another thread does this again and again.
+    async fn beside<T>(meddle: impl Fn() + Send + 'static, work: impl Future<Output = T>) -> T {
+        let is_over = Arc::new(AtomicBool::new(false));
+        let seen = is_over.clone();
+        let meddler = thread::spawn(move || {
+            while !seen.load(Ordering::Relaxed) {
+                meddle();
+            }
+        });
+        let result = work.await;
+        is_over.store(true, Ordering::Relaxed);
+        meddler.join().unwrap();
+        result
+    }
+
+    #[tokio::test]
+    async fn a_listing_passes_over_a_folder_that_is_pruned_under_it() {
+        let root = TempDir::new().unwrap();
+        put(&root, "saves/1/a").await.unwrap();
+        let other = root.path().join("saves/2");
+        let come_and_go = move || fs::create_dir(&other).and_then(|()| fs::remove_dir(&other)).unwrap();
+        let lists = async {
+            for _ in 0..500 {
+                assert_eq!(storage().list(&at(&root, "saves/"), 9).await?.len(), 1);
+            }
+            Ok::<_, Error>(())
+        };
+        assert_eq!(beside(come_and_go, lists).await, Ok(()));
+        assert_eq!(storage().list(&at(&root, "other/"), 9).await, Err(Error::missing()));
     }
 }

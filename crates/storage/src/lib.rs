@@ -109,6 +109,12 @@ impl Storage {
         error::unless_missing(deleted).map(drop)
     }
 
+    /// In a shared folder, also those of the nearest `folders` above it that are left empty. A bucket has no folders.
+    pub async fn delete_and_prune(&self, location: &Location, folders: usize) -> Result<()> {
+        self.delete(location).await?;
+        if location.scheme() == Scheme::File { self.folders.prune(location, folders).await } else { Ok(()) }
+    }
+
     /// `None` for a file.
     async fn bucket(&self, location: &Location) -> Result<Option<Arc<Bucket>>> {
         if location.scheme() == Scheme::File {

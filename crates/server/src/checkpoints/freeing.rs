@@ -16,6 +16,8 @@ use crate::{
 const INTERVAL: Duration = Duration::from_secs(60);
 /// Besides its checkpoint, a task's prefix holds only what nodes failed to remove.
 const MOST_ARCHIVES: usize = 100_000;
+/// Under `checkpoint_to`: the job's, and the task's in that.
+const OWN_FOLDERS: usize = 2;
 
 /// What fails is tried again in the next round.
 pub async fn run(parts: Arc<Parts>) {
@@ -68,7 +70,7 @@ pub async fn discard(parts: Arc<Parts>, checkpoints: Vec<(TaskId, Checkpoint)>) 
             }
             Some(location) => {
                 let storage = storage.get_or_insert_with(|| Storage::new(Settings::from_environment()));
-                storage.delete(&location).await.map_err(|error| format!("{location}: {error}"))
+                storage.delete_and_prune(&location, OWN_FOLDERS).await.map_err(|error| format!("{location}: {error}"))
             }
         };
         if let Err(cause) = removed {
@@ -79,7 +81,7 @@ pub async fn discard(parts: Arc<Parts>, checkpoints: Vec<(TaskId, Checkpoint)>) 
 
 async fn empty(storage: &Storage, prefix: &Location) -> muster_storage::Result<()> {
     for object in storage.list(prefix, MOST_ARCHIVES).await? {
-        storage.delete(&object.location).await?;
+        storage.delete_and_prune(&object.location, OWN_FOLDERS).await?;
     }
     Ok(())
 }
