@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::{
     AssignmentId, Gpus, NodeId, NodeState, PoolSpec, Resources, TaskState,
-    records::{Digest, Intent, JobProgress, Standing},
-    scaling::Money,
+    records::{Digest, JobProgress, Standing},
+    scaling::{MachinePhase, Money},
 };
 use muster_protocol::api;
 
@@ -119,8 +119,7 @@ impl Core {
 
     /// From the moment of its removal, a node may only hand in what its stopped tasks have left.
     pub fn is_trusted(&self, credential: Digest) -> bool {
-        let node = self.nodes.with_credential(credential);
-        node.is_some_and(|node| !matches!(node.record.intent, Intent::Removing(_) | Intent::Removed(_)))
+        self.nodes.with_credential(credential).is_some_and(|node| !node.is_terminating())
     }
 
     pub fn shipment(&self, credential: Digest, id: AssignmentId) -> Shipment {
@@ -134,8 +133,13 @@ impl Core {
         }
     }
 
+    /// The machines that users should see, although they have no node.
+    fn nodeless_machines(&self) -> impl Iterator<Item = &Tracked> {
+        self.fleet.machines.values().filter(|it| it.node.is_none() && it.record.phase != MachinePhase::Refused)
+    }
+
     fn node_view(&self, node: &Node) -> api::Node {
-        let records = node.assignments.iter().filter_map(|id| self.assignments.get(*id));
+        let records = self.assignments.of_node(node);
         let (running, queued): (Vec<_>, Vec<_>) =
             records.filter(|record| record.standing != Standing::Lost).partition(|record| record.started.is_some());
         let (offer, in_use) = (&node.record.offer, use_of(node));
@@ -158,6 +162,40 @@ impl Core {
             caveats: offer.caveats.clone(),
             joined: node.record.joined.into(),
             removed: node.is_removed(),
+        }
+    }
+}
+
+impl Tracked {
+    fn view(&self) -> api::Node {
+        let (record, shape) = (&self.record, &self.record.shape);
+        let (state, reason) = match &record.phase {
+            MachinePhase::Launching => (NodeState::Provisioning, "waiting for its provider to accept the launch"),
+            MachinePhase::Booting | MachinePhase::Joined => (NodeState::Provisioning, "waiting for its agent to join"),
+            MachinePhase::Deleting(cause) => (NodeState::Terminating, cause.as_str()),
+            MachinePhase::Refused => (NodeState::Terminating, "its launch was refused"),
+        };
+        api::Node {
+            name: record.name.clone(),
+            pool: record.pool.clone(),
+            state,
+            reason: Some(
+                self.trouble.as_ref().map_or_else(|| reason.to_owned(), |trouble| format!("{reason}; {trouble}")),
+            ),
+            out_of_order_since: None,
+            running: 0,
+            queued: 0,
+            cpus: shape.cpus.unwrap_or_default().as_f64(),
+            cpus_in_use: 0.0,
+            memory_bytes: shape.memory.unwrap_or_default().0,
+            memory_in_use_bytes: 0,
+            labels: shape.labels.clone(),
+            gpus: Vec::new(),
+            address: None,
+            version: String::new(),
+            caveats: Vec::new(),
+            joined: record.launched.into(),
+            removed: false,
         }
     }
 }

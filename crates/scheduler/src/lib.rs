@@ -85,6 +85,8 @@ pub fn choose_ahead(queue: &Queue, offer: &Offer, load: &Load, pace: impl Fn(Ran
 
 #[cfg(test)]
 mod tests {
+    use std::borrow::Cow;
+
     use muster_model::{Cpus, Gpu, Gpus, JobId, Resources, Size};
 
     use super::*;
@@ -153,7 +155,10 @@ mod tests {
         let needs = |gpus| Needs { resources: Resources { gpus: Gpus(gpus), ..cpus(1) }, ..Needs::default() };
         let (job, mut load) = (Rank::new(0, JobId(1), Owner::default()), Load::default());
         assert_eq!(admits(&offer, &needs(3000)), Err(Mismatch::GpusWithdrawn));
-        assert_eq!([400, 1000, 2000].map(|gpus| load.room_for(&offer, &needs(gpus))), [4, 2, 1]);
+        assert_eq!(
+            [400, 1000, 2000].map(|gpus| Bin::new(Cow::Borrowed(&offer), &load).room_for(&needs(gpus))),
+            [4, 2, 1]
+        );
 
         load.add(job, needs(400).resources, &["c".to_owned()]);
         assert_eq!([600, 700].map(|gpus| load.gpus_for(&offer, &needs(gpus))), [["c"], ["b"]]);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_model::{GpuUse, Needs, Resources, records::Offer};
 
-use crate::{Rank, fit, how_many_fit};
+use crate::{Rank, fit};
 
 #[derive(Clone, Debug, Default)]
 pub struct Load {
@@ -63,11 +63,6 @@ impl Load {
             (stays.total.gpus, stays.gpus) = Default::default();
         }
         stays.has_room(offer, needs)
-    }
-
-    /// How many tasks could start at once, on a node that admits them.
-    pub fn room_for(&self, offer: &Offer, needs: &Needs) -> u64 {
-        how_many_fit(needs.resources, offer.capacity, self.total).min(fit::tasks_on_gpus(offer, needs, &self.gpus))
     }
 
     /// A node with a queue has no room, not even for a task that asks for none of what is queued for.

@@ -7,7 +7,7 @@ use muster_model::{Gpu, GpuUse, Gpus, Needs, Resources, Span, limits, records::O
 use crate::{Load, admits, fit, how_many_fit};
 
 pub struct Bin<'a> {
-    pub offer: Cow<'a, Offer>,
+    offer: Cow<'a, Offer>,
     taken: Resources,
     gpus: GpuUse,
     /// It has the GPUs of the offer's capacity, but which they are is not known.

@@ -2,7 +2,7 @@
 
 use muster_model::{
     JobId, TaskId, TaskIndex,
-    records::{Assignment, Contact, Event, Standing},
+    records::{Assignment, Contact, Standing},
 };
 use muster_protocol::link::ToAgent;
 
@@ -28,15 +28,8 @@ impl Core {
                 "{task} is on node {name}, which cannot be reached now; see `muster why --node {name}`"
             )));
         }
-        self.gate.batch().events.push(Event {
-            time: self.wall,
-            kind: "exec_opened".to_owned(),
-            message: format!("{by} opened a session beside {task}, on node {name}"),
-            job: Some(job),
-            node: Some(name),
-            pool: Some(pool),
-            author: Some(by.to_owned()),
-        });
+        let event = self.event("exec_opened", format!("{by} opened a session beside {task}, on node {name}"));
+        (event.job, event.node, event.pool) = (Some(job), Some(name), Some(pool));
         self.send(node, ToAgent::Exec { id, key });
         Ok(())
     }

@@ -4,6 +4,7 @@ mod adoption;
 mod checkpoints;
 mod exec;
 mod losses;
+mod outcomes;
 mod results;
 mod rights;
 
@@ -17,7 +18,7 @@ use muster_model::{
 use muster_protocol::link::ToAgent;
 use muster_scheduler::{Owner, Rank};
 
-use crate::{Core, by_id::ById};
+use crate::{Core, by_id::ById, nodes::Node};
 
 #[derive(Default)]
 pub struct Assignments {
@@ -61,6 +62,16 @@ impl Assignments {
     pub fn copies(&self, task: TaskId) -> impl Iterator<Item = &Assignment> {
         let copies = self.by_task.range((task, AssignmentId(0))..=(task, AssignmentId(u64::MAX)));
         copies.filter_map(|(_, id)| self.get(*id))
+    }
+
+    /// Whatever their standing.
+    pub fn of_node<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Assignment> {
+        node.assignments.iter().filter_map(|id| self.get(*id))
+    }
+
+    /// Those that make up the node's load.
+    pub fn held_by<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Assignment> {
+        self.of_node(node).filter(|record| record.standing == Standing::Held)
     }
 
     pub fn of_job(&self, job: JobId) -> Vec<AssignmentId> {

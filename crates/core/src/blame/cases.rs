@@ -97,7 +97,7 @@ impl Core {
     /// At a job's end no later attempt will speak for a node.
     pub(super) fn close_short_streaks(&mut self, id: JobId) {
         let Some(job) = self.jobs.active.get(&id).filter(|job| job.is_at_its_end()) else { return };
-        if job.blame.is_a_wave(job.blame.wave.0) {
+        if job.blame.is_a_wave(job.blame.wave.failures) {
             return self.contest_wave(id);
         }
         for node in job.blame.undecided.clone() {
@@ -118,14 +118,14 @@ impl Core {
             trial.streak.clear();
             let suspects = std::mem::take(&mut trial.suspects);
             blame.undecided.remove(&node);
-            blame.wave.0 = 0;
+            blame.wave.failures = 0;
             suspects.into_iter().for_each(|(index, _)| self.convict(TaskId { job: id, index }));
         }
     }
 
     fn running_on(&self, id: JobId, node: NodeId) -> usize {
-        let held = self.nodes.get(node).into_iter().flat_map(|node| &node.assignments);
-        held.filter_map(|it| self.assignments.get(*it)).filter(|it| it.task.job == id && it.is_running()).count()
+        let records = self.nodes.get(node).into_iter().flat_map(|node| self.assignments.of_node(node));
+        records.filter(|it| it.task.job == id && it.is_running()).count()
     }
 
     pub(super) fn pursue_cases(&mut self, id: JobId) {
@@ -242,7 +242,9 @@ impl Core {
         if let Some(number) = blame.cases.iter().position(|case| case.stage.witness() == Some(node)) {
             let mut case = blame.cases.remove(number);
             self.void(id, &mut case);
-            self.blame_of(id).into_iter().zip([case]).for_each(|(blame, case)| blame.cases.insert(number, case));
+            if let Some(blame) = self.blame_of(id) {
+                blame.cases.insert(number, case);
+            }
         }
     }
 

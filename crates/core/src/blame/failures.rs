@@ -155,7 +155,10 @@ impl Core {
         }
 
         let Some(blame) = self.blame_of(task.job) else { return };
-        blame.wave = (blame.wave.0 + 1, if blame.wave.0 == 0 { record.id } else { blame.wave.1 });
+        if blame.wave.failures == 0 {
+            blame.wave.first = record.id;
+        }
+        blame.wave.failures += 1;
         let trial = blame.trials.entry(node).or_default();
         trial.last_failure = Some(now);
         trial.extend_streak(record.id);

@@ -69,7 +69,7 @@ impl Core {
         if blame.pause.as_ref().is_none_or(|pause| id > pause.horizon) {
             (job.progress.has_stalled, blame.had_trial, blame.last_stretch) = (false, false, false);
         }
-        let wave = if id > blame.wave.1 { std::mem::take(&mut blame.wave).0 } else { 0 };
+        let wave = if id > blame.wave.first { std::mem::take(&mut blame.wave).failures } else { 0 };
         if blame.is_settled() && !is_held {
             return;
         }

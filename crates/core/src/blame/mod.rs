@@ -26,7 +26,6 @@ pub use self::{
     cases::Stage,
     doubts::Repute,
     failures::{Evidence, Failure},
-    probes::scramble,
     stalls::HOLD_AFTER_REPAIRS,
 };
 use crate::{Core, backoff::Backoff, by_id::ById, jobs::Job};
@@ -67,11 +66,11 @@ pub struct Blame {
     pub had_trial: bool,
     /// Every node was braked with little left to save, so the tasks just run.
     last_stretch: bool,
-    /// Failures since the last good attempt, and the first of them.
-    wave: (u32, AssignmentId),
+    wave: Wave,
     good: u64,
-    /// How many pauses have come soon after the one before, and `good` at the last.
-    relapses: (u32, Option<u64>),
+    /// How many pauses have come soon after the one before.
+    relapses: u32,
+    good_at_last_pause: Option<u64>,
     /// Since when the nodes have been fit after the one repair that a job with little to save gets.
     last_repair: Option<Uptime>,
     charged: u64,
@@ -84,6 +83,13 @@ pub struct Blame {
     no_image: Option<String>,
     /// When one of the job's paths was last found dead under an ordinary task.
     mount_died: Option<Uptime>,
+}
+
+/// The failures on all nodes since the last good attempt.
+#[derive(Default)]
+struct Wave {
+    failures: u32,
+    first: AssignmentId,
 }
 
 /// One job on one node. Ids give the order in which attempts started there.
@@ -160,7 +166,7 @@ impl Blame {
     }
 
     fn mostly_fails(&self) -> bool {
-        self.relapses.0 >= RELAPSES
+        self.relapses >= RELAPSES
     }
 
     fn streak_to_brake(&self) -> usize {

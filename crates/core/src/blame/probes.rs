@@ -2,8 +2,8 @@
 
 use muster_model::{AssignmentId, JobId, NodeId, Resources, Span, TaskId, TaskIndex};
 
-use super::{Backoff, doubts::PROBES_TO_QUARANTINE, failures::Evidence};
-use crate::{Core, Mark, jobs::Job, nodes::Node};
+use super::{Backoff, Brake, doubts::PROBES_TO_QUARANTINE, failures::Evidence};
+use crate::{Core, Mark, dice::scramble, jobs::Job, nodes::Node};
 
 pub const SHORTEST_DELAY: Span = Span::seconds(1);
 pub const LONGEST_DELAY: Span = Span::seconds(30);
@@ -21,14 +21,21 @@ impl Core {
         let now = self.liveness.now();
         let Some(job) = self.jobs.active.get(&id).filter(|job| !job.awaits_image_verdict()) else { return };
         let is_paused = job.blame.pause.is_some();
-        let is_free = |probe: Option<AssignmentId>| !probe.is_some_and(|probe| self.is_out(probe));
-        let brakes = job.blame.brakes.iter().filter(|(_, brake)| is_free(brake.probe));
+        let brakes = job.blame.brakes.iter().filter(|(_, brake)| !self.has_probe_out(brake));
         let due = brakes.filter(|(_, brake)| brake.owed_a_probe || (!is_paused && brake.next_probe.is_due(now)));
         for node in due.map(|(node, _)| *node).collect::<Vec<_>>() {
             self.send_probe(id, node);
         }
         self.send_round(id);
         self.feed_the_undecided(id);
+    }
+
+    pub(super) fn has_probe_out(&self, brake: &Brake) -> bool {
+        brake.probe.is_some_and(|probe| self.is_out(probe))
+    }
+
+    pub(super) fn is_probing(&self, job: &Job) -> bool {
+        job.blame.brakes.values().any(|brake| self.has_probe_out(brake))
     }
 
     /// With `max_parallel`, a node may get no later task that would speak for it or against it, unless it is sent one.
@@ -51,7 +58,7 @@ impl Core {
             return;
         };
         let turn = |node: &Node| match job.blame.brakes.get(&node.record.id) {
-            Some(brake) if brake.probe.is_some_and(|probe| self.is_out(probe)) => None,
+            Some(brake) if self.has_probe_out(brake) => None,
             brake => Some((brake.map_or(0, |brake| brake.failed_probes), node.record.id)),
         };
         let mut nodes: Vec<_> = self.candidates(job).filter(|node| node.takes_probes()).filter_map(turn).collect();
@@ -134,12 +141,4 @@ impl Core {
 
 fn choose(options: Vec<TaskIndex>, dice: u64) -> Option<TaskIndex> {
     options.get(dice.checked_rem(options.len() as u64)? as usize).copied()
-}
-
-/// SplitMix64. The counter of assignments is all the randomness that a pure core needs.
-pub fn scramble(number: u64) -> u64 {
-    let number = number.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let number = (number ^ (number >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let number = (number ^ (number >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    number ^ (number >> 31)
 }

@@ -6,16 +6,27 @@ use muster_model::{
 };
 
 use super::{
-    Backoff, LITTLE_TO_SAVE, LONG_STREAK, Pause, RELAPSES, Stage,
+    Backoff, Blame, LITTLE_TO_SAVE, LONG_STREAK, Pause, RELAPSES, Stage,
     probes::{LONGEST_DELAY, SHORTEST_DELAY},
 };
 use crate::{Core, Mark, jobs::Job, nodes::Node};
 
 const PROBES_A_ROUND: u32 = 3;
-const FEW: u64 = 8;
 const PROBES_TO_HOLD: u32 = 12;
 const PROBES_AFTER_REPAIR: Span = Span::seconds(2);
 pub const HOLD_AFTER_REPAIRS: Span = Span::minutes(30);
+/// A pause is a relapse if some attempts, but fewer than this, have been good since the one before.
+const GOOD_TO_RECOVER: u64 = 8;
+
+impl Blame {
+    /// Returns how many relapses in a row there have been, with this pause.
+    fn count_pause(&mut self, is_by_chance: bool) -> u32 {
+        let good_since = self.good_at_last_pause.replace(self.good).map(|before| self.good - before);
+        let is_relapse = is_by_chance && good_since.is_some_and(|good| (1..GOOD_TO_RECOVER).contains(&good));
+        self.relapses = if is_relapse || self.mostly_fails() { self.relapses + 1 } else { 0 };
+        self.relapses
+    }
+}
 
 impl Job {
     /// Whether the node gets none of its tasks, for what either has shown.
@@ -56,8 +67,7 @@ impl Core {
         }
         if !lacks_a_witness && !lacks_a_node {
             // A probe that is out makes the job look busy, but it is no less paused.
-            let is_probing = job.blame.brakes.values().any(|brake| brake.probe.is_some_and(|it| self.is_out(it)));
-            if !is_probing || job.fresh() > 0 {
+            if !self.is_probing(job) || job.fresh() > 0 {
                 self.end_pause(id, "there is a node to try");
             }
         } else if !(has_little_to_save && self.enter_last_stretch(id)) {
@@ -95,9 +105,10 @@ impl Core {
         let Some(job) = self.jobs.active.get(&id).filter(|job| job.progress.was_good) else { return false };
         let can_repair =
             |node: &Node| self.pools.spec(&node.record.offer.pool).is_some_and(|it| it.setup.has_preparation());
-        let is_under_way = job.blame.brakes.values().any(|brake| brake.probe.is_some_and(|it| self.is_out(it)));
         match job.blame.last_repair {
-            Some(since) if now - since >= PROBES_AFTER_REPAIR => return is_under_way && !job.blame.last_stretch,
+            Some(since) if now - since >= PROBES_AFTER_REPAIR => {
+                return self.is_probing(job) && !job.blame.last_stretch;
+            }
             Some(_) if self.candidates(job).all(Node::is_fit) => return true,
             Some(_) => {}
             None if self.candidates(job).any(can_repair) => self.repair_nodes_of(id),
@@ -126,8 +137,7 @@ impl Core {
     fn keep_paused(&mut self, id: JobId) {
         let (now, horizon) = (self.liveness.now(), self.horizon());
         let Some(job) = self.jobs.active.get(&id) else { return };
-        let out =
-            job.blame.brakes.values().filter(|brake| brake.probe.is_some_and(|it| self.is_out(it))).count() as u32;
+        let out = job.blame.brakes.values().filter(|brake| self.has_probe_out(brake)).count() as u32;
         let is_repairing = self.candidates(job).any(|node| node.record.health.fitness != Fitness::Fit);
         let Some(job) = self.jobs.active.get_mut(&id) else { return };
         job.progress.has_stalled = true;
@@ -157,14 +167,10 @@ impl Core {
         }
         let wants_repairs = pause.announced && (is_news || is_new_round) && job.progress.was_good;
         if is_news {
-            let (relapses, good_before) = &mut job.blame.relapses;
             // Direct evidence, and probes that were never answered, say nothing of the job.
             let is_by_chance =
                 pause.failed_probes >= PROBES_A_ROUND && job.blame.brakes.values().all(|brake| !brake.accused);
-            let before = good_before.replace(job.blame.good);
-            let is_soon = is_by_chance && before.is_some_and(|before| (1..FEW).contains(&(job.blame.good - before)));
-            *relapses = if is_soon || *relapses >= RELAPSES { *relapses + 1 } else { 0 };
-            if *relapses == RELAPSES {
+            if job.blame.count_pause(is_by_chance) == RELAPSES {
                 return self.stop_braking(id);
             }
             self.marks.hit(Mark::JobPaused);

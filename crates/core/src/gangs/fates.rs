@@ -1,10 +1,10 @@
 //! What becomes of each member. The first that goes wrong stops the others.
 
 use muster_model::{
-    AssignmentId, EndsWith, JobId, NodeId, Outcome, TaskId, TaskIndex,
+    EndsWith, JobId, Outcome, TaskId, TaskIndex,
     exit::{End, Exit, Finding},
     gangs::{Excuse, ExcuseKind, Fate, GangStart},
-    records::{Assignment, Contact, Intent, Standing, StopCause},
+    records::{Assignment, Contact, Intent, StopCause},
 };
 
 use crate::{Core, Mark, attempts::Blow, jobs::Job};
@@ -119,25 +119,11 @@ impl Core {
         let is_open = start.is_some_and(|start| start.members.iter().any(|member| member.fate == Fate::Out));
         if is_over {
             let others = self.assignments.of_job(id).into_iter().filter(|other| Some(*other) != first || !is_open);
-            others.collect::<Vec<_>>().into_iter().for_each(|other| self.stop(other, StopCause::Gang));
+            others.for_each(|other| self.stop(other, StopCause::Gang));
         }
         if !is_open {
             self.judge_gang(id);
         }
-    }
-
-    /// An order that never reached its node is given again, so that a broken link does not cost the others their start.
-    pub(crate) fn reseat(&mut self, node: NodeId, id: AssignmentId) -> bool {
-        let Some(record) = self.assignments.on(node, id).cloned() else { return false };
-        let is_wanted = record.stop.is_none() && record.standing == Standing::Held && self.is_member(&record);
-        let start = self.jobs.active.get(&record.task.job).and_then(Job::gang_start);
-        let Some(seat) = start.filter(|_| is_wanted).map(super::seating::seat) else { return false };
-        self.marks.hit(Mark::MemberReseated);
-        let Some(again) = self.assign_again(&record, seat) else { return false };
-        if let Some(start) = self.start_of(&record) {
-            start.members[record.task.index.0 as usize].assignment = again;
-        }
-        true
     }
 
     fn seal_fate(&mut self, record: &Assignment, fate: Fate, excuse: Option<(ExcuseKind, &str)>) {
@@ -158,7 +144,7 @@ impl Core {
         }
     }
 
-    fn start_of(&mut self, record: &Assignment) -> Option<&mut GangStart> {
+    pub(super) fn start_of(&mut self, record: &Assignment) -> Option<&mut GangStart> {
         self.is_member(record).then_some(())?;
         self.jobs.change(record.task.job)?.gang_mut().start.as_mut()
     }

@@ -7,6 +7,7 @@
 
 mod fates;
 mod seating;
+mod starts;
 mod verdict;
 
 use std::collections::BTreeMap;

@@ -1,19 +1,15 @@
 //! Which nodes a gang starts on, or keeps room on until all of them have it.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::collections::BTreeMap;
 
 use muster_model::{
     AssignmentId, JobId, NodeId, Span,
-    gangs::{Fate, GangStart, Member, Seat},
     records::{Assignment, StopCause},
 };
 use muster_scheduler::Rank;
 
 use super::{Job, Reservation};
-use crate::{Core, Mark, blame::scramble, nodes::Node, placement::PATIENCE};
-
-/// Below the ports that Linux hands out by itself.
-const PORTS: std::ops::Range<u16> = 24_000..32_000;
+use crate::{Core, Mark, nodes::Node, placement::PATIENCE};
 
 impl Core {
     /// Goes before all other placement. It looks at every node, so it runs only at a tick or a gang's own change.
@@ -90,7 +86,7 @@ impl Core {
             let is_free = node.load.has_room(offer, needs);
             return (Span::millis(u64::from(!is_free)), Some(victims));
         }
-        let mut ends: Vec<_> = self.held_by(node).map(|record| (self.time_left(record), record)).collect();
+        let mut ends: Vec<_> = self.assignments.held_by(node).map(|record| (self.time_left(record), record)).collect();
         ends.sort_by_key(|(left, record)| (*left, record.id));
         let mut load = node.load.clone();
         let last = ends.into_iter().find(|(_, record)| {
@@ -170,42 +166,6 @@ impl Core {
             job.turn = Some((starts, now));
         }
     }
-
-    fn start_gang(&mut self, id: JobId, nodes: &[NodeId]) {
-        let Some(job) = self.jobs.active.get(&id) else { return };
-        let number = job.tasks.values().map(|task| task.attempts).max().unwrap_or(0) + 1;
-        let dice = scramble(u64::from(self.config.tag.0) << 32 ^ self.counters.assignment.0);
-        let port = PORTS.start + (dice % PORTS.len() as u64) as u16;
-        let seat = Seat { addresses: self.addresses(nodes), port, secret: String::new() };
-        let mut members = Vec::new();
-        for ((task, &node), address) in job.member_tasks().zip(nodes).zip(seat.addresses.clone()) {
-            let assignment = self.assign_member(task, node, number, seat.clone());
-            members.extend(assignment.map(|assignment| Member { assignment, node, address, fate: Fate::Out }));
-        }
-        self.gangs.starts += 1;
-        self.gangs.open.entry(id).and_modify(|gang| gang.started = self.liveness.now());
-        let message = format!("job {id} starts as a gang, with rank 0 on node {:?}", self.name_of(nodes[0]));
-        self.job_event(id, "gang_started", message);
-        if let Some(job) = self.jobs.change(id) {
-            job.gang_mut().start = Some(GangStart { number, members, port, first_to_fail: None, excuse: None });
-        }
-    }
-
-    /// A node beside the server knows itself only by a loopback address, which is of no use on other machines.
-    fn addresses(&self, nodes: &[NodeId]) -> Vec<String> {
-        let offers: Vec<_> = nodes.iter().filter_map(|id| self.nodes.get(*id)).map(|node| &node.record.offer).collect();
-        let is_loopback = |address: &String| address.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-        // Agents that reach the server through tunnels have loopback addresses too.
-        let is_on_one_machine = offers.iter().all(|offer| offer.address.as_ref().is_some_and(is_loopback))
-            && offers.windows(2).all(|pair| pair[0].host_name == pair[1].host_name);
-        let usable = |address: &String| is_on_one_machine || !is_loopback(address);
-        offers.iter().map(|it| it.address.clone().filter(usable).unwrap_or_else(|| it.host_name.clone())).collect()
-    }
-}
-
-pub(super) fn seat(start: &GangStart) -> Seat {
-    let addresses = start.members.iter().map(|member| member.address.clone()).collect();
-    Seat { addresses, port: start.port, secret: String::new() }
 }
 
 /// The first `size`, of one pool if any has enough: nodes of different pools may be far apart.

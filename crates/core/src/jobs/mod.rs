@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_model::{
     AssignmentId, JobId, JobState, NodeId, TaskId, TaskIndex, Uptime,
     checkpoints::Checkpoint,
-    records::{Digest, EndedJob, Event, JobHeader, JobProgress, StoredJob, TaskHistory, TaskRecord},
+    records::{Digest, EndedJob, JobHeader, JobProgress, StoredJob, TaskHistory, TaskRecord},
 };
 use muster_scheduler::{Owner, Rank};
 
@@ -210,18 +210,5 @@ impl Core {
             }
         }
         open
-    }
-
-    pub(crate) fn job_event(&mut self, job: JobId, kind: &str, message: String) {
-        let event = Event {
-            time: self.wall,
-            kind: kind.to_owned(),
-            message,
-            job: Some(job),
-            node: None,
-            pool: None,
-            author: None,
-        };
-        self.gate.batch().events.push(event);
     }
 }

@@ -104,8 +104,7 @@ impl Core {
         Ok((id, if rebooted { Kinship::Rebooted } else { Kinship::Other }))
     }
 
-    /// Two agents that have been alive together never evict each other over
-    /// a broken link: the holder must be lost.
+    /// Two agents that have been alive together never evict each other over a broken link: the holder must be lost.
     fn holder_may_be_alive(&self, node: &Node, is_twin: bool) -> bool {
         if is_twin {
             return node.record.contact != Contact::Lost;

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_model::{
     AssignmentId, GpuReading, JobId, NodeId, NodeState, Resources, Revision, Uptime,
     notify::About,
-    records::{Contact, Digest, Doubt, Event, Fitness, Intent, NodeRecord},
+    records::{Contact, Digest, Doubt, Fitness, Intent, NodeRecord},
 };
 use muster_protocol::link::ToAgent;
 use muster_scheduler::Load;
@@ -41,7 +41,6 @@ pub struct Node {
     pub link: Option<Link>,
     /// `None` until an agent has said hello to this server process.
     newest: Option<(LinkId, Session)>,
-
     /// Whatever their standing.
     pub assignments: BTreeSet<AssignmentId>,
     /// Of the assignments that it holds.
@@ -129,7 +128,6 @@ impl Nodes {
             record,
             link: None,
             newest: None,
-
             assignments: BTreeSet::new(),
             load: Load::default(),
             reserved_for: None,
@@ -164,6 +162,11 @@ impl Node {
 
     pub fn is_removed(&self) -> bool {
         matches!(self.record.intent, Intent::Removed(_))
+    }
+
+    /// Its removal has begun, or is over.
+    pub fn is_terminating(&self) -> bool {
+        matches!(self.record.intent, Intent::Removing(_) | Intent::Removed(_))
     }
 
     /// Unlike a node that has not yet dialled a restarted server.
@@ -249,18 +252,8 @@ impl Core {
         }
     }
 
-    pub(crate) fn node_event(&mut self, id: NodeId, kind: &str, message: String) {
-        let Some(NodeRecord { name, offer, .. }) = self.nodes.get(id).map(|node| &node.record) else { return };
-        let (node, pool) = (Some(name.clone()), Some(offer.pool.clone()));
-        self.gate.batch().events.push(Event {
-            time: self.wall,
-            kind: kind.to_owned(),
-            message,
-            job: None,
-            node,
-            pool,
-            author: None,
-        });
+    pub(crate) fn name_of(&self, id: NodeId) -> &str {
+        self.nodes.get(id).map_or("", |node| &node.record.name)
     }
 
     /// A node with no link misses the message. Its next hello makes up for that.

@@ -32,7 +32,7 @@ impl Core {
 
     pub(crate) fn remove_node(&mut self, name: &str, by: String) -> Result<(), Rejection> {
         let Some(node) = self.nodes.named(name) else { return self.call_off(name, &by) };
-        if matches!(node.record.intent, Intent::Removing(_) | Intent::Removed(_)) {
+        if node.is_terminating() {
             return Ok(());
         }
         let id = node.record.id;

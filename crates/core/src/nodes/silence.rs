@@ -2,7 +2,7 @@
 
 use muster_model::{
     LostAfter, NodeId, Span,
-    records::{Contact, Event, Standing},
+    records::{Contact, Standing},
 };
 
 use crate::{Core, Mark, attempts::Loss};
@@ -27,16 +27,7 @@ impl Core {
         self.marks.hit(Mark::OwnStall);
         if stall >= STALL_WORTH_AN_EVENT {
             let message = format!("the server stood still for {stall}; that time counts against no node");
-            let kind = "server_stalled".to_owned();
-            self.gate.batch().events.push(Event {
-                time: self.wall,
-                kind,
-                message,
-                job: None,
-                node: None,
-                pool: None,
-                author: None,
-            });
+            self.event("server_stalled", message);
         }
     }
 

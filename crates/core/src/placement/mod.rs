@@ -1,9 +1,9 @@
 //! Hands ready tasks to nodes, as the scheduler chooses. Only nodes for which something has changed are looked at.
 
+mod blame;
 mod orders;
 mod preemption;
 mod recall;
-mod special;
 mod turnover;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -25,7 +25,7 @@ pub const PATIENCE: Span = Span::seconds(10);
 /// How many waiting tasks are looked through for one that suits a node.
 const LOOKAHEAD: usize = 32;
 /// Tasks that this many nodes have died under are kept apart, so that the guilty one takes no other down with it.
-const DEATHS_TO_SUSPECT: usize = 2;
+const DEATHS_TO_KEEP_APART: usize = 2;
 
 #[derive(Default)]
 pub struct Placement {
@@ -140,6 +140,12 @@ impl Core {
         task.and_then(|task| self.assign(task, id, pass == Pass::Ahead)).is_some()
     }
 
+    /// The nodes that would run the job if they were sound.
+    pub(crate) fn candidates<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Node> {
+        let fits = |node: &&Node| admits(&node.record.offer, &job.header.spec.needs).is_ok();
+        self.nodes.listed().filter(|node| node.is_available()).filter(fits)
+    }
+
     pub(crate) fn has_task_for(&self, job: &Job, node: &Node) -> bool {
         self.pick(job, node, Pass::Free).is_some() && self.may_use(job, node)
     }
@@ -179,7 +185,7 @@ impl Core {
     /// Work that has not yet run goes first, then the tasks with the fewest attempts.
     fn pick(&self, job: &Job, node: &Node, pass: Pass) -> Option<TaskIndex> {
         let suits = |task: &Task| match &task.history {
-            history if is_suspect(history) => pass != Pass::Ahead && self.may_try_suspect(job, history, node),
+            history if may_be_a_killer(history) => pass != Pass::Ahead && self.may_try_killer(job, history, node),
             history => pass == Pass::Free || history.avoid != Some(node.record.id),
         };
         match job.waiting.first() {
@@ -194,17 +200,19 @@ impl Core {
     }
 
     /// Only a death of a node that has not yet died under it says more about the task.
-    fn may_try_suspect(&self, job: &Job, history: &TaskHistory, node: &Node) -> bool {
+    fn may_try_killer(&self, job: &Job, history: &TaskHistory, node: &Node) -> bool {
         let is_untried = |node: &Node| !history.deaths.contains(&node.record.id);
         let could_run = |node: &Node| {
             node.takes_work() && !job.shuns(node) && admits(&node.record.offer, &job.header.spec.needs).is_ok()
         };
-        !self.holds_suspect(node)
+        !self.holds_killer(node)
             && (is_untried(node) || !self.nodes.listed().any(|other| is_untried(other) && could_run(other)))
     }
 
-    fn holds_suspect(&self, node: &Node) -> bool {
-        self.held_by(node).any(|record| self.jobs.task(record.task).is_some_and(|task| is_suspect(&task.history)))
+    fn holds_killer(&self, node: &Node) -> bool {
+        self.assignments
+            .held_by(node)
+            .any(|record| self.jobs.task(record.task).is_some_and(|task| may_be_a_killer(&task.history)))
     }
 }
 
@@ -216,6 +224,6 @@ fn may_wait_in_a_queue(spec: &JobSpec) -> bool {
         && spec.needs.resources.gpus.is_none()
 }
 
-fn is_suspect(history: &TaskHistory) -> bool {
-    history.deaths.len() >= DEATHS_TO_SUSPECT
+fn may_be_a_killer(history: &TaskHistory) -> bool {
+    history.deaths.len() >= DEATHS_TO_KEEP_APART
 }

@@ -7,7 +7,7 @@ use std::{
 
 use muster_model::{
     AssignmentId, Needs, NodeId,
-    records::{Assignment, Standing, StopCause},
+    records::{Assignment, StopCause},
 };
 use muster_scheduler::{Load, Rank, admits};
 
@@ -85,7 +85,7 @@ impl Core {
     /// Without the attempts that are being stopped.
     pub(crate) fn load_to_come(&self, node: &Node) -> Load {
         let mut load = node.load.clone();
-        for record in self.held_by(node).filter(|record| record.stop.is_some()) {
+        for record in self.assignments.held_by(node).filter(|record| record.stop.is_some()) {
             load.remove(self.assignments.rank(record), record.resources, &record.gpus);
         }
         load
@@ -98,7 +98,7 @@ impl Core {
         let may_stop = |record: &&Assignment| {
             record.stop.is_none() && self.assignments.preemptible.contains(&record.id) && rank(record).priority() < bar
         };
-        let mut victims: Vec<_> = self.held_by(node).filter(may_stop).collect();
+        let mut victims: Vec<_> = self.assignments.held_by(node).filter(may_stop).collect();
         victims.sort_by_key(|record| Reverse((rank(record).priority(), self.is_of_a_gang(record), Reverse(record.id))));
         let mut left = load.clone();
         victims.iter().for_each(|record| left.remove(rank(record), record.resources, &record.gpus));
@@ -113,10 +113,5 @@ impl Core {
         });
         *load = left;
         Some(victims.iter().map(|record| record.id).collect())
-    }
-
-    pub(crate) fn held_by<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Assignment> {
-        let records = node.assignments.iter().filter_map(|id| self.assignments.get(*id));
-        records.filter(|record| record.standing == Standing::Held)
     }
 }

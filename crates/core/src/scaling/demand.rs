@@ -189,8 +189,8 @@ impl Core {
     }
 
     fn tasks_a_machine(&self, source: &Source, needs: &Needs) -> u64 {
-        let rooms = source.shapes.iter().map(|tap| self.imagine(source.spec, tap.shape).room_for(needs));
-        rooms.into_iter().find(|room| *room > 0).unwrap_or(0)
+        let mut rooms = source.shapes.iter().map(|tap| self.imagine(source.spec, tap.shape).room_for(needs));
+        rooms.find(|room| *room > 0).unwrap_or(0)
     }
 
     /// The pool that would launch a machine for these needs, if it could.
@@ -277,8 +277,7 @@ impl Core {
     fn tasks_under_notice(&self) -> BTreeMap<JobId, u64> {
         let mut tasks = BTreeMap::new();
         for node in self.nodes.listed().filter(|node| node.record.intent == Intent::Noticed && !node.is_lost()) {
-            let records = node.assignments.iter().filter_map(|id| self.assignments.get(*id));
-            records.for_each(|record| *tasks.entry(record.task.job).or_default() += 1);
+            self.assignments.of_node(node).for_each(|record| *tasks.entry(record.task.job).or_default() += 1);
         }
         tasks
     }

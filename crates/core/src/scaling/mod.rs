@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 
 use muster_model::{
     NodeId, Span, Uptime,
-    records::{Event, Intent, Offer},
+    records::{Intent, Offer},
     scaling::{CallError, Machine, MachinePhase, Scaling},
 };
 
@@ -283,11 +283,6 @@ impl Core {
         }
         self.gate.batch().machines.insert(name.to_owned(), Some(machine.record.clone()));
         self.fleet.due = true;
-    }
-
-    pub(crate) fn pool_event(&mut self, pool: &str, machine: Option<&str>, kind: &str, message: String) {
-        let (kind, node, pool) = (kind.to_owned(), machine.map(str::to_owned), Some(pool.to_owned()));
-        self.gate.batch().events.push(Event { time: self.wall, kind, message, job: None, node, pool, author: None });
     }
 }
 

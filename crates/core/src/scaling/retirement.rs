@@ -127,8 +127,7 @@ impl Core {
         let may_return =
             self.liveness.silence(node.record.id) < self.config.lost_after * 2 + self.liveness.timers().allowance();
         let is_awaited = |task| may_return && node.record.intent != Intent::Noticed && self.jobs.task(task).is_some();
-        let mut records = node.assignments.iter().filter_map(|id| self.assignments.get(*id));
-        records.any(|record| record.standing != Standing::Lost || is_awaited(record.task))
+        self.assignments.of_node(node).any(|record| record.standing != Standing::Lost || is_awaited(record.task))
     }
 
     pub(super) fn on_machine_gone(&mut self, id: NodeId, cause: &str) {

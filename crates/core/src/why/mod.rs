@@ -3,6 +3,7 @@
 mod gang;
 mod job;
 mod node;
+mod pool;
 mod scaling;
 mod task;
 

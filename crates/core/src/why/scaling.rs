@@ -1,13 +1,10 @@
 //! What a pool's autoscaler wants, what it waits for and what it was refused.
 
-use muster_model::{
-    NodeState, counted,
-    scaling::{MachinePhase, Money},
-};
+use muster_model::{counted, scaling::Money};
 use muster_protocol::api::{self, Why};
 
 use super::{EXAMPLES, roughly};
-use crate::{Core, jobs::Job, scaling::Tracked};
+use crate::{Core, jobs::Job};
 
 impl Core {
     pub(crate) fn scaling_view(&self, pool: &str) -> Option<api::PoolScaling> {
@@ -104,44 +101,5 @@ impl Core {
             .iter()
             .map(|trouble| (format!("its machines cannot be listed: {trouble}"), trouble.needs_person()));
         setbacks.chain(calls.take(EXAMPLES)).chain(listing).collect()
-    }
-
-    /// The machines that users should see, although they have no node.
-    pub(crate) fn nodeless_machines(&self) -> impl Iterator<Item = &Tracked> {
-        self.fleet.machines.values().filter(|it| it.node.is_none() && it.record.phase != MachinePhase::Refused)
-    }
-}
-
-impl Tracked {
-    pub fn view(&self) -> api::Node {
-        let (record, shape) = (&self.record, &self.record.shape);
-        let (state, reason) = match &record.phase {
-            MachinePhase::Launching => (NodeState::Provisioning, "waiting for its provider to accept the launch"),
-            MachinePhase::Booting | MachinePhase::Joined => (NodeState::Provisioning, "waiting for its agent to join"),
-            MachinePhase::Deleting(cause) => (NodeState::Terminating, cause.as_str()),
-            MachinePhase::Refused => (NodeState::Terminating, "its launch was refused"),
-        };
-        api::Node {
-            name: record.name.clone(),
-            pool: record.pool.clone(),
-            state,
-            reason: Some(
-                self.trouble.as_ref().map_or_else(|| reason.to_owned(), |trouble| format!("{reason}; {trouble}")),
-            ),
-            out_of_order_since: None,
-            running: 0,
-            queued: 0,
-            cpus: shape.cpus.unwrap_or_default().as_f64(),
-            cpus_in_use: 0.0,
-            memory_bytes: shape.memory.unwrap_or_default().0,
-            memory_in_use_bytes: 0,
-            labels: shape.labels.clone(),
-            gpus: Vec::new(),
-            address: None,
-            version: String::new(),
-            caveats: Vec::new(),
-            joined: record.launched.into(),
-            removed: false,
-        }
     }
 }

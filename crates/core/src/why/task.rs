@@ -1,7 +1,7 @@
 //! What one task waits for.
 
 use muster_model::{
-    NodeId, TaskId, counted,
+    TaskId, counted,
     records::{Assignment, Contact, Standing, Suspicion},
 };
 use muster_protocol::api::Why;
@@ -90,9 +90,5 @@ impl Core {
                 format!("it is one of {size} in a row, and node {:?} is giving a second opinion", self.name_of(witness))
             }
         }
-    }
-
-    pub(crate) fn name_of(&self, id: NodeId) -> &str {
-        self.nodes.get(id).map_or("", |node| &node.record.name)
     }
 }

@@ -4,7 +4,7 @@ use muster_model::{AssignmentId, JobId, NodeId, TaskId, records::Offer};
 use muster_scheduler::admits;
 
 use super::{Placement, may_wait_in_a_queue};
-use crate::{Core, jobs::Job, nodes::Node};
+use crate::{Core, jobs::Job};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Room {
@@ -20,12 +20,6 @@ impl Placement {
 }
 
 impl Core {
-    /// The nodes that would run the job if they were sound.
-    pub(crate) fn candidates<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Node> {
-        let fits = |node: &&Node| admits(&node.record.offer, &job.header.spec.needs).is_ok();
-        self.nodes.listed().filter(|node| node.is_available()).filter(fits)
-    }
-
     pub(crate) fn room_for_blame(&self, job: &Job, id: NodeId) -> Option<Room> {
         let spec = &job.header.spec;
         let node =
