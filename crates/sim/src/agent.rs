@@ -55,6 +55,11 @@ impl Machine {
     pub fn is_dialling(&self, dial: DialId) -> bool {
         self.dials.get(&dial).is_some_and(|dial| !dial.connected)
     }
+
+    /// The keepers whose tasks run.
+    pub fn running(&self) -> impl Iterator<Item = &Keeper> {
+        self.keepers.values().filter(|keeper| keeper.is_running())
+    }
 }
 
 impl Sim {
@@ -103,6 +108,11 @@ impl Sim {
         });
         self.start_agent(self.machines.len() - 1);
         self.machines.len() - 1
+    }
+
+    /// Another machine has its name.
+    pub(crate) fn has_twin(&self, id: MachineId) -> bool {
+        self.machines.iter().filter(|other| other.name == self.machines[id].name).count() > 1
     }
 
     pub(crate) fn new_credential(&mut self) -> Digest {

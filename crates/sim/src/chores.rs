@@ -6,7 +6,7 @@ use muster_model::{
     exit::{End, Status},
 };
 
-use crate::{MachineId, Plan, Sim, note};
+use crate::{MachineId, Sim, note};
 
 /// The folder that a pool's step mounts. A job that names it as its `workdir` has it checked.
 pub const MOUNT: &str = "/mnt/data";
@@ -74,17 +74,6 @@ impl Sim {
             Chore::Check(_) | Chore::Paths(_) if condition.mount_dead => Err("transport endpoint is not connected"),
             Chore::Disk if self.now < here.disk_full_until => Err("no space left on device"),
             _ => Ok(()),
-        }
-    }
-
-    /// How a task ends that never gets to run, by its job's mistake.
-    pub(crate) fn mistake(plan: &Plan) -> Option<End> {
-        match &*plan.spec.run {
-            run if run.image.is_some() => Some(End::NoImage("no registry has the image".to_owned())),
-            run if run.workdir.as_ref().is_some_and(|it| it != MOUNT) => {
-                Some(End::CannotStart("no such folder".to_owned()))
-            }
-            _ => None,
         }
     }
 

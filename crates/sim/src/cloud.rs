@@ -233,7 +233,7 @@ impl Sim {
         assert!(self.disk.machines.contains_key(name), "{name} reaches the provider before it is stored");
         if let (Verb::Terminate(_), Some(id)) = (&call.verb, self.cloud.instances.get(name).and_then(|it| it.machine)) {
             let here = &self.machines[id];
-            let mut running = here.keepers.iter().filter(|(_, keeper)| keeper.is_running()).map(|(id, _)| id);
+            let mut running = here.running().map(|keeper| &keeper.order.id);
             let is_seen = |id| self.disk.assignments.contains_key(id) || (self.truth.harmless && !here.was_noticed);
             assert!(
                 self.users.removed.contains(name) || !running.any(is_seen),

@@ -1,13 +1,13 @@
 //! What the members of a gang do to each other, and the invariants of gangs.
 
 use muster_model::{
-    EndsWith, JobId, Outcome, Span, TaskId, TaskState,
+    EndsWith, JobId, Outcome, Span, TaskState,
     exit::{End, Status},
     records::TaskRecord,
 };
 use muster_protocol::link::Order;
 
-use crate::{MachineId, Sim, oracle::Fate};
+use crate::{MachineId, Sim, truth::Fate};
 
 /// How a member ends whose peer has gone.
 pub const DESERTED: End = End::Finished(Status::Code(42));
@@ -20,8 +20,7 @@ impl Sim {
         }
         let is_peer = |other: &Order| other.task.job == order.task.job && other.attempt == order.attempt;
         let peers = self.machines.iter().enumerate().flat_map(|(machine, here)| {
-            let peers = here.keepers.iter().filter(|(_, keeper)| keeper.is_running() && is_peer(&keeper.order));
-            peers.map(move |(id, _)| (machine, *id))
+            here.running().filter(|keeper| is_peer(&keeper.order)).map(move |keeper| (machine, keeper.order.id))
         });
         for (machine, id) in peers.collect::<Vec<_>>() {
             let delay = Span::millis(1) + self.up_to(Span::millis(200));
@@ -33,19 +32,14 @@ impl Sim {
 
     /// The machines on which the gang's latest start has begun, by rank.
     pub fn members(&self, job: JobId) -> Vec<MachineId> {
-        let last = self.ranks(job).filter_map(|task| self.truth.runs_of(task).last());
+        let last = self.users.tasks_of(job).filter_map(|task| self.truth.runs_of(task).last());
         last.map(|run| run.machine).collect()
-    }
-
-    fn ranks(&self, job: JobId) -> impl Iterator<Item = TaskId> {
-        let indexes = &self.users.plan_of(job).spec.indexes;
-        (0..indexes.count()).filter_map(|position| indexes.at(position)).map(move |index| TaskId { job, index })
     }
 
     pub(crate) fn check_member_start(&self, machine: MachineId, order: &Order) {
         let Some(seat) = &order.seat else { return };
-        assert_eq!(seat.addresses.len(), self.ranks(order.task.job).count(), "#{} misses a peer", order.id);
-        let runs = self.ranks(order.task.job).flat_map(|task| self.truth.runs_of(task));
+        assert_eq!(seat.addresses.len(), self.users.tasks_of(order.task.job).count(), "#{} misses a peer", order.id);
+        let runs = self.users.tasks_of(order.task.job).flat_map(|task| self.truth.runs_of(task));
         for run in runs {
             assert!(run.number != order.attempt || run.machine != machine, "m{machine} runs two members of one gang");
             let overlaps = run.number < order.attempt && run.fate == Fate::Running;
@@ -56,7 +50,7 @@ impl Sim {
     /// Whether another member of its start has gone, or has never come.
     pub(crate) fn has_lost_a_peer(&self, order: &Order) -> bool {
         let is_led = self.users.plan_of(order.task.job).spec.gang == Some(EndsWith::Leader);
-        self.ranks(order.task.job).filter(|task| *task != order.task).any(|task| {
+        self.users.tasks_of(order.task.job).filter(|task| *task != order.task).any(|task| {
             match self
                 .truth
                 .runs_of(task)
@@ -77,7 +71,11 @@ impl Sim {
         let state = task.end.map(|end| end.state);
         let stored = self.disk.attempts.range((id, 0)..=(id, u32::MAX));
         for ((_, number), attempt) in stored.filter(|(_, attempt)| attempt.charged) {
-            let runs = self.ranks(id.job).flat_map(|task| self.truth.runs_of(task)).filter(|run| run.number == *number);
+            let runs = self
+                .users
+                .tasks_of(id.job)
+                .flat_map(|task| self.truth.runs_of(task))
+                .filter(|run| run.number == *number);
             let is_own = |fate| matches!(fate, Fate::Failed | Fate::Spoiled);
             let lacks_its_volume = !plan.spec.run.volumes.is_empty();
             assert!(

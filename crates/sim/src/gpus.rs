@@ -17,9 +17,9 @@ impl Sim {
         let here = &mut self.machines[machine];
         let Some(gpu) = here.offer.gpus.get_mut(number) else { return };
         gpu.fault = Some("Xid 79".to_owned());
-        let victims =
-            here.keepers.iter().filter(|(_, keeper)| keeper.is_running() && keeper.order.gpus.contains(&gpu.id));
-        for id in victims.map(|(id, _)| *id).collect::<Vec<_>>() {
+        let broken = gpu.id.clone();
+        let victims = here.running().filter(|keeper| keeper.order.gpus.contains(&broken));
+        for id in victims.map(|keeper| keeper.order.id).collect::<Vec<_>>() {
             self.keeper_step(machine, id, Span::millis(1), |sim, machine, id| sim.exit(machine, id, SPOILED));
         }
         let delay = self.up_to(self.timers.heartbeat);
@@ -43,7 +43,7 @@ impl Sim {
     /// No GPU is given out more than once over.
     pub(crate) fn check_gpus(&self, machine: MachineId) {
         let (here, mut used) = (&self.machines[machine], GpuUse::default());
-        for order in here.keepers.values().filter(|it| it.is_running() && it.reachable).map(|it| &it.order) {
+        for order in here.running().filter(|it| it.reachable).map(|it| &it.order) {
             assert_eq!(order.gpus.len(), order.resources.gpus.devices(), "#{} lacks a GPU", order.id);
             used.add(&order.gpus, order.resources.gpus);
         }

@@ -129,15 +129,13 @@ impl Sim {
 
     /// Returns the assignment of the keeper that was hit, if any ran.
     pub(crate) fn kill_a_keeper(&mut self, machine: MachineId) -> Option<AssignmentId> {
-        let running = self.machines[machine].keepers.iter().filter(|(_, keeper)| keeper.is_running());
-        let id = self.rng.choice(running.map(|(id, _)| *id).collect::<Vec<_>>())?;
+        let id = self.rng.choice(self.machines[machine].running().map(|it| it.order.id).collect::<Vec<_>>())?;
         self.exit(machine, id, End::KeeperDied);
         Some(id)
     }
 
     pub(crate) fn spoil_running(&mut self, machine: MachineId) {
-        let running = self.machines[machine].keepers.iter().filter(|(_, keeper)| keeper.is_running());
-        for id in running.map(|(id, _)| *id).collect::<Vec<_>>() {
+        for id in self.machines[machine].running().map(|it| it.order.id).collect::<Vec<_>>() {
             let delay = self.up_to(Span::millis(200));
             self.keeper_step(machine, id, delay, |sim, machine, id| sim.exit(machine, id, SPOILED));
         }
@@ -185,7 +183,7 @@ impl Sim {
         keeper.stage = Stage::Running(self.now);
         let order = keeper.order.clone();
         note!(self, "m{machine}: starts #{id}, attempt {} of {}", order.attempt, order.task);
-        let running = here.keepers.values().filter(|keeper| keeper.is_running() && keeper.reachable);
+        let running = here.running().filter(|keeper| keeper.reachable);
         let in_use = running.fold(Resources::default(), |sum, keeper| sum + keeper.order.resources);
         self.check_gpus(machine);
         self.check_member_start(machine, &order);
@@ -195,7 +193,7 @@ impl Sim {
         let plan = self.users.plan_of(order.task.job);
         let fails = self.rng.f64() < plan.failure_rate || plan.bad_inputs.contains(&order.task.index.0);
         let length = Span(self.rng.u64(plan.shortest.0..=plan.longest.0));
-        let (length, end) = match (Self::mistake(plan), breakage) {
+        let (length, end) = match (plan.mistake(), breakage) {
             (Some(end), _) => (Span::millis(1), end),
             (_, Some(end)) => (Span(self.rng.u64(1..40)), end),
             _ if fails => (plan.fails_after.unwrap_or(length), End::Finished(Status::Code(1))),

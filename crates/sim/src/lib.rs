@@ -20,17 +20,18 @@ mod server;
 pub mod study;
 mod sweeps;
 mod trace;
+mod truth;
 mod users;
 
 use std::collections::BTreeMap;
 
 use muster_core::{Core, Marks, Timers};
 use muster_model::{
-    Cpus, JobId, JobState, NodeState, Resources, Size, Span, TaskCounts, TaskId, Uptime, records::AttemptRecord,
+    Cpus, JobId, JobState, NodeState, Resources, Size, Span, TaskCounts, Uptime, records::AttemptRecord,
 };
 
 use crate::{
-    agent::Machine, bucket::Bucket, cloud::Cloud, disk::Disk, network::Connection, oracle::Truth, server::Server,
+    agent::Machine, bucket::Bucket, cloud::Cloud, disk::Disk, network::Connection, server::Server, truth::Truth,
     users::Users,
 };
 pub use crate::{
@@ -130,9 +131,7 @@ impl Sim {
 
     /// How often each task of the job was really started, by index.
     pub fn starts(&self, job: JobId) -> Vec<usize> {
-        let indexes = &self.disk.jobs[&job].0.spec.indexes;
-        let tasks = (0..indexes.count()).filter_map(|position| indexes.at(position));
-        tasks.map(|index| self.truth.runs_of(TaskId { job, index }).len()).collect()
+        self.users.tasks_of(job).map(|task| self.truth.runs_of(task).len()).collect()
     }
 
     pub fn counts(&self, job: JobId) -> TaskCounts {

@@ -3,8 +3,10 @@
 use std::{ops::Range, sync::Arc};
 
 use muster_model::{
-    Command, Cpus, EndsWith, Gpus, IndexSet, JobSpec, LostAfter, OnNodeFault, RunSpec, Span, TaskIndex,
+    Command, Cpus, EndsWith, Gpus, IndexSet, JobSpec, LostAfter, OnNodeFault, RunSpec, Span, TaskIndex, exit::End,
 };
+
+use crate::MOUNT;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -76,7 +78,7 @@ impl Plan {
         self.with(|spec| change(Arc::make_mut(&mut spec.run)))
     }
 
-    /// Any but [`crate::MOUNT`] is mistyped.
+    /// Any but [`MOUNT`] is mistyped.
     pub fn in_folder(self, workdir: &str) -> Self {
         self.with_run(|run| run.workdir = Some(workdir.to_owned()))
     }
@@ -93,9 +95,20 @@ impl Plan {
         self.failure_rate > 0.0 || !self.bad_inputs.is_empty()
     }
 
+    /// How a task ends that never gets to run, by its job's mistake.
+    pub(crate) fn mistake(&self) -> Option<End> {
+        match &*self.spec.run {
+            run if run.image.is_some() => Some(End::NoImage("no registry has the image".to_owned())),
+            run if run.workdir.as_ref().is_some_and(|it| it != MOUNT) => {
+                Some(End::CannotStart("no such folder".to_owned()))
+            }
+            _ => None,
+        }
+    }
+
     /// No task can succeed, so it may rightly stay held.
     pub(crate) fn is_hopeless(&self) -> bool {
-        self.failure_rate >= 1.0 || crate::Sim::mistake(self).is_some()
+        self.failure_rate >= 1.0 || self.mistake().is_some()
     }
 
     pub fn with_killer(self, index: u32) -> Self {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use muster_core::{Input, Rejection, Reply, Request, RequestId};
-use muster_model::{JobId, PoolSpec, Span, TaskState, records::Digest};
+use muster_model::{JobId, PoolSpec, Span, TaskId, TaskState, records::Digest};
 
 use crate::{MachineId, Plan, Sim, note};
 
@@ -30,6 +30,12 @@ impl Users {
         &self.plans[self.plan_numbers[&job]]
     }
 
+    /// By index, which in a gang is the rank.
+    pub fn tasks_of(&self, job: JobId) -> impl Iterator<Item = TaskId> {
+        let indexes = &self.plan_of(job).spec.indexes;
+        (0..indexes.count()).filter_map(|position| indexes.at(position)).map(move |index| TaskId { job, index })
+    }
+
     pub fn is_waiting_for_an_id(&self) -> bool {
         self.answers.len() < self.plans.len()
     }
@@ -51,9 +57,7 @@ impl Sim {
     /// Submits, and runs until the server has answered.
     pub fn submit(&mut self, plan: Plan) -> JobId {
         let number = self.submit_and_go_on(plan);
-        while !self.users.answers.contains_key(&number) {
-            self.run_for(Span::millis(10));
-        }
+        self.run_until(Span::minutes(60), |sim| sim.users.answers.contains_key(&number));
         self.users.answers[&number]
     }
 
