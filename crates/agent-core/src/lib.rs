@@ -1,20 +1,27 @@
 //! Every decision of the agent, with no clock and no I/O.
 //!
+//! [`AgentCore`] runs on the agent's main thread. The public modules are asked by work that runs beside it.
+//!
 //! **Invariant:** nothing here stops a task unless the server names it or has removed the node, or the machine is
 //! about to be taken away.
 
 mod brake;
+pub mod checkpoints;
 mod chores;
+mod demise;
 mod dialer;
+pub mod gpus;
 mod inquest;
 mod io;
 mod link;
 mod publishing;
+pub mod retention;
 mod upkeep;
 mod work;
 
 use std::collections::VecDeque;
 
+pub use demise::Demise;
 pub use io::{Chore, ChoreId, Config, DialId, Effect, Input, Launch, MISSING, Severity};
 use muster_model::{
     AssignmentId, Gpu, Gpus, Size, Span, Uptime,

@@ -36,7 +36,7 @@ use muster_model::{Cpus, Labels, Size, names};
 use muster_trust::Token;
 use tokio::sync::oneshot;
 
-use crate::{chores::Memo, gpus::Findings, home::Home, notices::Watch, remote::Remote, shell::Shell, slots::Site};
+use crate::{chores::Memo, gpus::Recorder, home::Home, notices::Watch, remote::Remote, shell::Shell, slots::Site};
 pub use crate::{exec::escort, gpus::watcher as gpu_watcher, notices::Watcher};
 pub use crate::{gpus::Glance, log_format::LogFormat, retention::Retention};
 
@@ -111,8 +111,8 @@ fn set_up(config: Config) -> anyhow::Result<(Home, Shell)> {
     let (cgroups, caveats) = muster_keeper::cgroups::Cgroups::prepare();
     let boot = muster_keeper::processes::boot();
     let place = home.place(&boot);
-    let gpus = Findings::open(&home.layout.0, place.boot, config.gpus);
-    let offer = machine::offer(&config, gpus.offer(), caveats);
+    let gpus = Recorder::open(&home.layout.0, place.boot, config.gpus);
+    let offer = machine::offer(&config, gpus.findings.offer(), caveats);
     let servers = config.servers.join(", ");
     tracing::info!("agent {} starts as node {name:?} with {}, for {servers}", offer.version, offer.capacity);
     offer.caveats.iter().for_each(|caveat| tracing::warn!("{caveat}"));

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use muster_agent_core::Severity;
 use muster_protocol::wire;
 use reqwest::Method;
 use tokio::{
@@ -125,6 +126,13 @@ pub fn init() -> Guard {
         let _ = writeln!(io::stderr(), "there will be no log, as its thread cannot start: {error}");
     }
     Guard(())
+}
+
+pub(crate) fn log(severity: Severity, line: &str) {
+    match severity {
+        Severity::Info => tracing::info!("{line}"),
+        Severity::Warning => tracing::warn!("{line}"),
+    }
 }
 
 struct JsonLines;

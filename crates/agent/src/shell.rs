@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures_util::future::OptionFuture;
-use muster_agent_core::{AgentCore, Config, Effect, Input, Launch, Severity};
+use muster_agent_core::{AgentCore, Config, Effect, Input, Launch};
 use muster_docker::Image;
 use muster_keeper::messages::FromKeeper;
 use muster_model::{AssignmentId, Span, Uptime, exit::End};
@@ -19,13 +19,13 @@ use crate::{
     data::Data,
     docker::{self, Docker},
     exec::Execs,
-    gpus::{Findings, Gpus, Vigil},
+    gpus::{Gpus, Recorder, Vigil},
     keepers::{Inputs, KeeperId, Keepers},
     link::Links,
     logging,
     notices::Watch,
     remote::Remote,
-    retention::Retention,
+    retention::{self, Retention},
     shipping::Shipping,
     slots::{Listing, Site},
     tenants::{Tenant, Tenants},
@@ -91,7 +91,7 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub fn new(config: Config, site: Site, remote: Remote, memo: Memo, gpus: Findings, retention: Retention) -> Self {
+    pub fn new(config: Config, site: Site, remote: Remote, memo: Memo, gpus: Recorder, retention: Retention) -> Self {
         let (sender, received) = mpsc::channel(MOST_EVENTS);
         let events = Events(sender);
         let (uploads, docker) = (Uploads::new(site.layout.clone(), remote.clone(), retention), Docker::new());
@@ -129,7 +129,12 @@ impl Shell {
         }
         tokio::spawn(logging::ship(self.remote.clone()));
         tokio::spawn(docker::sweep(self.keepers.layout().clone()));
-        tokio::spawn(self.retention.keep(self.keepers.layout().clone(), self.uploads.clone(), self.data.cache()));
+        tokio::spawn(retention::keep(
+            self.retention,
+            self.keepers.layout().clone(),
+            self.uploads.clone(),
+            self.data.cache(),
+        ));
         self.data.sweep();
         self.keepers.begin_survey();
         OptionFuture::from(self.vigil.take().map(Vigil::begin)).await;
@@ -244,8 +249,7 @@ impl Shell {
             Effect::Exec(id, key) => self.execs.open(key, self.keepers.describe(id).then_some(id)),
             Effect::TrustGpus => self.gpus.trust(),
             Effect::ShipLog => self.ship_log(),
-            Effect::Log(Severity::Info, line) => tracing::info!("{line}"),
-            Effect::Log(Severity::Warning, line) => tracing::warn!("{line}"),
+            Effect::Log(severity, line) => logging::log(severity, &line),
         }
     }
 

@@ -25,12 +25,10 @@ use crate::{
     remote::{Remote, Retry, cause_of, refusal},
     retention::{
         Retention,
-        shelf::{self, Bounds, Shelved},
+        shelf::{self, Shelved},
     },
 };
 
-/// Archives that are in use stay, even beyond this and the size.
-const CACHE_FILES: usize = 256;
 const MOST_IN_MEMORY: Size = Size::mib(64);
 const CONCURRENT_DOWNLOADS: usize = 2;
 /// The longest wait for the next bytes of a download.
@@ -168,10 +166,8 @@ impl Uploads {
         held.iter().for_each(|id| drop(shelf::note_use(&self.layout.upload(id))));
         let id_of = |file: &Shelved| FileId::try_from(file.path.file_name()?.to_str()?.to_owned()).ok();
         let mut files = shelf::list(&self.layout.cache());
-        files.retain(|file| id_of(file).is_some());
-        let Retention { uploads, cache_age, .. } = self.retention;
-        let bounds = Bounds { bytes: uploads.0, age: cache_age, least_weight: 0, files: CACHE_FILES };
-        bounds.enforce(&files, None, |file| {
+        files.retain(|cached| id_of(&cached.file).is_some());
+        self.retention.of_uploads().enforce(&files, None, |file| {
             id_of(file).and_then(|id| self.claim(id)).is_some_and(|mut entry| {
                 entry.is_verified = false;
                 fs::remove_file(&file.path).is_ok()

@@ -2,12 +2,12 @@
 
 use std::{
     fs::File,
-    io,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
+use muster_agent_core::checkpoints::Setback;
 use muster_keeper::layout::create_private_folder;
 use muster_model::{
     AssignmentId,
@@ -32,36 +32,6 @@ const DEADLINE: Duration = Duration::from_secs(30);
 /// The slowest line, and the slowest disk of the server, that are waited for.
 const LINE_BYTES_PER_SECOND: u64 = 64 << 10;
 const DISK_BYTES_PER_SECOND: u64 = 4 << 20;
-
-pub enum Setback {
-    /// The task has ended, or is another attempt's.
-    Unwanted,
-    /// The server does not answer, so nothing else can happen to the task meanwhile.
-    Away(String),
-    /// Try again.
-    Down(String),
-    /// Try again, from the first byte.
-    Conflict(String),
-    Missing(String),
-    /// The fault of this node's disk, credentials or settings.
-    Refused(String),
-}
-
-impl From<Error> for Setback {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Missing(cause) => Self::Missing(cause),
-            Error::Refused(cause) | Error::Disk(cause) => Self::Refused(cause),
-            Error::Down(_) | Error::Changed | Error::Late => Self::Down(error.to_string()),
-        }
-    }
-}
-
-impl From<io::Error> for Setback {
-    fn from(error: io::Error) -> Self {
-        Self::Refused(error.to_string())
-    }
-}
 
 pub struct Depot {
     pub id: AssignmentId,
@@ -184,7 +154,7 @@ impl Depot {
         });
         let notes = staged.notes.clone();
         self.means.disk.run(move || create_private_folder(&notes)).await?;
-        self.storage.put(&mut staged.upload).await?;
+        self.storage.put(&mut staged.upload).await.map_err(of_the_store)?;
         Ok(archive.bytes)
     }
 
@@ -192,8 +162,9 @@ impl Depot {
     pub async fn fetch(&self, part: &Part, file: &Path) -> Result<(), Setback> {
         let archive = part.checkpoint.archive;
         if let Some(prefix) = &part.checkpoint.prefix {
-            let object = self.storage.head(&prefix.join(&archive.file_name()).map_err(Setback::Refused)?).await?;
-            return Ok(self.storage.get(&object, file).await?);
+            let from = prefix.join(&archive.file_name()).map_err(Setback::Refused)?;
+            let object = self.storage.head(&from).await.map_err(of_the_store)?;
+            return self.storage.get(&object, file).await.map_err(of_the_store);
         }
         let path = file.to_owned();
         let mut offset = self.means.disk.run(move || path.metadata().map_or(0, |found| found.len())).await;
@@ -211,6 +182,14 @@ impl Depot {
             offset += count;
         }
         Ok(())
+    }
+}
+
+fn of_the_store(error: Error) -> Setback {
+    match error {
+        Error::Missing(cause) => Setback::Missing(cause),
+        Error::Refused(cause) | Error::Disk(cause) => Setback::Refused(cause),
+        Error::Down(_) | Error::Changed | Error::Late => Setback::Down(error.to_string()),
     }
 }
 

@@ -2,44 +2,26 @@
 
 use std::{collections::HashMap, fs, io};
 
-use muster_agent_core::Input;
+use muster_agent_core::{
+    Input,
+    checkpoints::{Restore, Setback},
+};
 use muster_keeper::{checkpoints::parked, layout::create_private_folder, remove_tree};
 use muster_model::{TaskId, TaskIndex, exit::End};
 use muster_storage::Backoff;
 
 use super::{
-    depot::{Depot, Scratch, Setback},
+    depot::{Depot, Scratch},
     union,
 };
 
-/// An archive may have been replaced since it was listed, or damaged on its way.
-const MOST_TRIES: u32 = 3;
-
-/// An outage is waited out, and `why` names it. An archive that is missing or damaged needs a person.
 pub async fn restore(depot: &Depot, TaskId { job, index }: TaskId) -> Result<(), End> {
-    let (mut backoff, mut files, mut tries) = (Backoff::default(), HashMap::new(), 0);
-    loop {
-        let cause = match try_once(depot, index, &mut files).await {
-            Ok(()) => return Ok(()),
-            Err(Setback::Refused(cause)) => {
-                return Err(End::NodeFault(format!("cannot restore the checkpoint: {cause}")));
-            }
-            Err(Setback::Unwanted) => "the server has given the attempt up".to_owned(),
-            Err(Setback::Away(cause) | Setback::Down(cause)) => cause,
-            Err(Setback::Missing(cause) | Setback::Conflict(cause)) => {
-                tries += 1;
-                if tries == MOST_TRIES {
-                    return Err(End::CannotStart(format!(
-                        "cannot restore the checkpoint: {cause}; put it back and retry, or start without it: \
-                         muster job retry {job} --fresh"
-                    )));
-                }
-                cause
-            }
-        };
-        depot.means.events.tell(Input::Delayed(depot.id, format!("cannot restore the checkpoint: {cause}"))).await;
+    let (mut backoff, mut files, mut restore) = (Backoff::default(), HashMap::new(), Restore::default());
+    while let Err(setback) = try_once(depot, index, &mut files).await {
+        depot.means.events.tell(Input::Delayed(depot.id, restore.after(job, setback)?)).await;
         backoff.pause().await;
     }
+    Ok(())
 }
 
 /// `files` are the downloads, by their archives' ids.

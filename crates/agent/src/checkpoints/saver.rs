@@ -8,7 +8,10 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use muster_agent_core::Input;
+use muster_agent_core::{
+    Input,
+    checkpoints::{Due, Hiccups, LastSave, Next, Pace, Seen, Setback},
+};
 use muster_keeper::{
     checkpoints::{
         listing::{Listing, Root, Stamp, changes, is_log},
@@ -16,39 +19,23 @@ use muster_keeper::{
     },
     layout::create_private_folder,
 };
-use muster_model::{Size, checkpoints::Leftover};
+use muster_model::{Size, Uptime, checkpoints::Leftover};
 use muster_protocol::checkpoints::Terms;
 use muster_storage::Backoff;
 use tokio::{sync::oneshot, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    LOOK_INTERVAL,
     archive::{Copier, Outcome},
-    depot::{Depot, Parcel, Setback},
+    depot::{Depot, Parcel},
     doubt::{self, Doubt},
     union::Origins,
 };
 use crate::shell::Event;
 
-/// A pause of this long between two files means that the save is over.
-const QUIET: Duration = Duration::from_secs(1);
-/// A task that has not paused so for this long saves all the time, and a [`BREATH`] must do.
-const RESTLESS: Duration = Duration::from_secs(5);
-/// The same where several files change, which may be one slow save.
-const RESTLESS_WITH_MANY: Duration = Duration::from_secs(120);
-/// Every save sends the whole folder, so logs that grow cause no more traffic than this.
-const LOG_BYTES_PER_SECOND: u64 = 100_000;
 /// Longer than a tick of the clock that stamps files, so that no write shares its stamp with one before the listing.
 const BREATH: Duration = Duration::from_millis(20);
-/// A look is followed by a pause of this many times its length, so a large folder takes a small share of the disk.
-const PAUSE_FACTOR: u32 = 4;
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-const COMPLAIN_AFTER: Duration = Duration::from_secs(60);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(1800);
-const HICCUPS: u32 = 5;
-/// How long the result of a task waits for a store that is down.
-const LAST_PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Saver {
     depot: Depot,
@@ -56,20 +43,14 @@ pub struct Saver {
     terms: Option<Terms>,
     /// The attempt's own files, as they were last restored or copied.
     settled: Arc<Listing>,
-    change: Option<Change>,
+    last_look: Arc<Listing>,
+    pace: Pace,
     /// The newest copy, until it is the task's checkpoint.
     parcel: Option<Parcel>,
     /// A newer copy, which waits until the task has shown that it lives on.
     held: Option<(Parcel, Doubt)>,
-    /// When `settled` was last set.
-    settled_at: Instant,
-    complaints: HashMap<Topic, Instant>,
-}
-
-struct Change {
-    listing: Arc<Listing>,
     began: Instant,
-    latest: Instant,
+    complaints: HashMap<Topic, Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -84,9 +65,13 @@ enum Topic {
 
 impl Saver {
     pub fn new(depot: Depot) -> Self {
-        let (origins, settled, complaints) = Default::default();
-        let settled_at = Instant::now();
-        Self { depot, origins, terms: None, settled, change: None, parcel: None, held: None, settled_at, complaints }
+        let (origins, settled, last_look, pace, complaints) = Default::default();
+        let began = Instant::now();
+        Self { depot, origins, terms: None, settled, last_look, pace, parcel: None, held: None, began, complaints }
+    }
+
+    fn now(&self) -> Uptime {
+        Uptime(0) + self.began.elapsed().into()
     }
 
     /// `folder` is the task's for as long as it is `running`. Without a leftover, nothing more is saved.
@@ -104,66 +89,51 @@ impl Saver {
     }
 
     async fn follow(&mut self, folder: &Path, running: &CancellationToken) {
-        let (mut backoff, mut failures) = (Backoff::default(), 0);
+        let (mut backoff, mut hiccups) = (Backoff::default(), Hiccups::default());
         loop {
-            let began = Instant::now();
+            let began = self.now();
             let looked = self.look(folder, running).await;
-            let pause = (began.elapsed() * PAUSE_FACTOR).clamp(LOOK_INTERVAL / 2, LONGEST_PAUSE);
+            let pause = Pace::pause_after(self.now() - began);
             match self.deliver().await.and(looked) {
-                Ok(()) => (backoff, failures) = (Backoff::default(), 0),
+                Ok(()) => (backoff, hiccups) = Default::default(),
                 Err(setback) => {
-                    failures += 1;
-                    match setback {
-                        Setback::Unwanted | Setback::Away(_) => {}
-                        Setback::Down(_) | Setback::Conflict(_) if failures < HICCUPS => {}
-                        Setback::Down(cause)
-                        | Setback::Conflict(cause)
-                        | Setback::Missing(cause)
-                        | Setback::Refused(cause) => {
-                            self.complain(Topic::Failure, format!("cannot save the checkpoint: {cause}")).await;
-                        }
+                    if let Some(cause) = hiccups.after(setback) {
+                        self.complain(Topic::Failure, format!("cannot save the checkpoint: {cause}")).await;
                     }
                     backoff.pause().await;
                 }
             }
-            sleep(pause).await;
+            sleep(pause.into()).await;
         }
     }
 
     async fn look(&mut self, folder: &Path, running: &CancellationToken) -> Result<(), Setback> {
         let listing = self.list_if_new(folder).await?;
-        let changed = listing.as_ref().map_or(0, |listing| changes(&self.settled, listing).take(2).count());
         self.release(listing.as_deref(), SystemTime::now());
-        if changed == 0 {
-            self.change = None;
-        }
-        let Some(listing) = listing else { return Ok(()) };
-        let (now, mut unsaved) = (Instant::now(), Duration::ZERO);
-        let is_due = if changed == 0 {
-            let pause = Duration::from_secs(size(&listing) / LOG_BYTES_PER_SECOND).max(RESTLESS);
-            self.held.is_none() && now - self.settled_at >= pause
-        } else {
-            let change =
-                self.change.get_or_insert_with(|| Change { listing: listing.clone(), began: now, latest: now });
-            if changes(&change.listing, &listing).next().is_some() {
-                change.latest = now;
-            }
-            (change.listing, unsaved) = (listing.clone(), now - change.began);
-            now - change.latest >= QUIET || unsaved >= if changed == 1 { RESTLESS } else { RESTLESS_WITH_MANY }
-        };
-        if !is_due {
-            return Ok(());
-        }
+        let seen = listing.as_ref().map_or(Seen::Nothing, |listing| self.compare(listing));
+        let due = self.pace.look(self.now(), seen);
+        let Some(listing) = listing.filter(|_| due != Due::NotYet) else { return Ok(()) };
         sleep(BREATH).await;
         let obstacle = match self.doubt(folder, &listing, SystemTime::now()).await? {
             Some(doubt) if doubt.is_cut => Some(format!("{:?} lacks its end", doubt.path)),
             doubt => self.copy(folder, listing, doubt, Some(running)).await?,
         };
-        if let Some(obstacle) = obstacle.filter(|_| unsaved >= COMPLAIN_AFTER) {
+        if let Some(obstacle) = obstacle.filter(|_| due == Due::LongSince) {
             let advice = "write under a name that ends in .tmp and then rename, and end a log's name in .log";
             self.complain(Topic::Busy, format!("the checkpoint is not being saved, as {obstacle}; {advice}")).await;
         }
         Ok(())
+    }
+
+    fn compare(&mut self, listing: &Arc<Listing>) -> Seen {
+        let last_look = std::mem::replace(&mut self.last_look, listing.clone());
+        match changes(&self.settled, listing).take(2).count() {
+            0 => Seen::Logs { bytes: size(listing), is_last_copy_held: self.held.is_some() },
+            count => Seen::Files {
+                are_several: count > 1,
+                differ_from_last_look: changes(&last_look, listing).next().is_some(),
+            },
+        }
     }
 
     /// Lets the held copy go if the task was `alive` for long enough, or has gone on to its next save.
@@ -181,7 +151,8 @@ impl Saver {
     }
 
     fn settle(&mut self, listing: Arc<Listing>) {
-        (self.settled, self.settled_at, self.change) = (listing, Instant::now(), None);
+        self.settled = listing;
+        self.pace.settled(self.now());
     }
 
     /// A folder without files is no checkpoint, nor is one that has lost all but its logs: the task may be making room
@@ -267,7 +238,7 @@ impl Saver {
     }
 
     async fn finish(&mut self, leftover: Leftover) {
-        let (mut backoff, mut is_copied, mut down_since) = (Backoff::default(), false, None);
+        let (mut backoff, mut is_copied, mut save) = (Backoff::default(), false, LastSave::default());
         let cause = loop {
             let copied = if is_copied { Ok(()) } else { self.copy_last(leftover).await };
             let outcome = match copied {
@@ -283,18 +254,11 @@ impl Saver {
                 }
                 setback => setback,
             };
-            match outcome {
-                Ok(()) | Err(Setback::Unwanted) => return,
-                Err(Setback::Away(_)) => down_since = None,
-                Err(Setback::Down(_) | Setback::Conflict(_))
-                    if down_since.get_or_insert_with(Instant::now).elapsed() < LAST_PATIENCE => {}
-                Err(
-                    Setback::Down(cause) | Setback::Conflict(cause) | Setback::Missing(cause) | Setback::Refused(cause),
-                ) => {
-                    break cause;
-                }
+            match outcome.map_err(|setback| save.after(self.now(), setback)) {
+                Ok(()) | Err(Next::Leave) => return,
+                Err(Next::TryAgain) => backoff.pause().await,
+                Err(Next::GiveUp(cause)) => break cause,
             }
-            backoff.pause().await;
         };
         self.complain(Topic::Last, format!("the attempt has ended, and its newest checkpoint is lost: {cause}")).await;
     }

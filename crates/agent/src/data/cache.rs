@@ -14,25 +14,15 @@ use std::{
     },
 };
 
+use muster_agent_core::retention::{LEAST_INPUT_BYTES, Retention};
 use muster_keeper::layout::create_private_folder;
+use muster_model::Size;
 use muster_storage::{Error, Object, Storage};
 use tokio::sync::Semaphore;
 
 use super::disk_error;
-use crate::{
-    disk::Disk,
-    retention::{
-        Retention,
-        shelf::{self, Bounds},
-    },
-};
+use crate::{disk::Disk, retention::shelf};
 
-/// By default the cache takes one part in this many of the room that the disk has for it.
-const SHARE_OF_DISK: u64 = 4;
-/// A smaller file counts as this much, which bounds their number.
-const LEAST_WEIGHT: u64 = 256 << 10;
-/// The folder is read once for this much that is downloaded.
-const TRIM_EVERY: u64 = 256 << 20;
 const CONCURRENT_DOWNLOADS: usize = 8;
 
 pub struct Cache {
@@ -55,7 +45,8 @@ fn locked(busy: &Mutex<Busy>) -> MutexGuard<'_, Busy> {
 
 impl Cache {
     pub fn new(folder: PathBuf, boot: &str, disk: Disk, retention: Retention) -> Self {
-        let (downloads, untrimmed) = (Semaphore::new(CONCURRENT_DOWNLOADS), AtomicU64::new(TRIM_EVERY));
+        let (downloads, untrimmed) =
+            (Semaphore::new(CONCURRENT_DOWNLOADS), AtomicU64::new(retention.trim_inputs_every().0));
         Self { folder, boot: boot.to_owned(), retention, disk, downloads, busy: Arc::default(), untrimmed }
     }
 
@@ -104,8 +95,8 @@ impl Cache {
     }
 
     async fn make_room(&self, bytes: u64) -> io::Result<()> {
-        let weight = bytes.max(LEAST_WEIGHT);
-        let every = self.retention.inputs.map_or(TRIM_EVERY, |size| TRIM_EVERY.min(size.0 / 8));
+        let weight = bytes.max(LEAST_INPUT_BYTES);
+        let every = self.retention.trim_inputs_every().0;
         let is_due = self.untrimmed.fetch_add(weight, Ordering::Relaxed) + weight >= every;
         if is_due {
             self.untrimmed.store(0, Ordering::Relaxed);
@@ -134,10 +125,8 @@ fn link(file: &Path, place: &Path) -> io::Result<()> {
 /// Removes the files that were used longest ago, but none that is in use.
 fn trim(folder: &Path, retention: Retention, coming: Option<u64>, busy: &Mutex<Busy>) -> io::Result<()> {
     let (disk, files) = (rustix::fs::statvfs(folder)?, shelf::list(folder));
-    let room = disk.f_bavail * disk.f_frsize + files.iter().map(|file| file.found.len()).sum::<u64>();
-    let bytes = retention.inputs.map_or(room / SHARE_OF_DISK, |size| size.0);
-    let bounds = Bounds { bytes, age: retention.cache_age, least_weight: LEAST_WEIGHT, files: usize::MAX };
-    bounds.enforce(&files, coming, |file| {
+    let room = disk.f_bavail * disk.f_frsize + files.iter().map(|cached| cached.bytes).sum::<u64>();
+    retention.of_inputs(Size(room)).enforce(&files, coming, |file| {
         let name = file.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let lock = Arc::new(tokio::sync::Mutex::new(()));
         let _mine = lock.try_lock();

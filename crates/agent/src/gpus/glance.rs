@@ -2,15 +2,11 @@
 
 use std::io;
 
+use muster_agent_core::gpus::{Report, Roster, Sighting};
 use muster_model::Gpu;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use super::{
-    roster::Roster,
-    selection::{Selection, VISIBLE_VARIABLE},
-    vigil,
-    watcher::{Report, Sighting},
-};
+use super::vigil;
 
 pub enum Glance {
     NoDriver,
@@ -45,8 +41,7 @@ impl Glance {
     }
 
     fn of(survey: &[Sighting]) -> Self {
-        let visible = std::env::var_os(VISIBLE_VARIABLE).map(|list| list.to_string_lossy().into_owned());
-        let (selection, mut roster) = (Selection { visible, declared: None }, Roster::new(0));
+        let (selection, mut roster) = (super::selection(None), Roster::new(0));
         roster.follow(survey);
         let all = roster.gpus();
         let fault =

@@ -2,23 +2,21 @@
 //!
 //! **Invariant:** only the [`watcher`] process calls the driver, and every wait for it has a deadline.
 
-mod findings;
 mod glance;
 mod nvml;
-mod roster;
-mod selection;
+mod recorder;
 mod vigil;
 pub mod watcher;
-mod xid;
 
-use std::time::Duration;
+use std::{env, time::Duration};
 
+use muster_agent_core::gpus::{Selection, VISIBLE_VARIABLE};
 use tokio::{
     sync::{mpsc, oneshot},
     time::timeout,
 };
 
-pub use self::{findings::Findings, glance::Glance, vigil::Vigil};
+pub use self::{glance::Glance, recorder::Recorder, vigil::Vigil};
 use crate::shell::Events;
 
 const MOST_REQUESTS: usize = 64;
@@ -38,9 +36,9 @@ enum Request {
 pub struct Gpus(mpsc::Sender<Request>);
 
 impl Gpus {
-    pub fn new(findings: Findings, events: Events) -> (Self, Option<Vigil>) {
+    pub fn new(recorder: Recorder, events: Events) -> (Self, Option<Vigil>) {
         let (sender, requests) = mpsc::channel(MOST_REQUESTS);
-        (Self(sender), (!findings.needs_no_driver()).then(|| Vigil::new(findings, events, requests)))
+        (Self(sender), (!recorder.findings.needs_no_driver()).then(|| Vigil::new(recorder, events, requests)))
     }
 
     pub async fn catch_up(&self) {
@@ -71,4 +69,8 @@ impl Gpus {
         // It fails where nothing is watched, or while the watcher cannot even be loaded.
         let _ = self.0.try_send(request);
     }
+}
+
+fn selection(declared: Option<u32>) -> Selection {
+    Selection { visible: env::var_os(VISIBLE_VARIABLE).map(|list| list.to_string_lossy().into_owned()), declared }
 }

@@ -2,6 +2,7 @@
 
 use std::{io, process::Stdio, time::Duration};
 
+use muster_agent_core::gpus::Report;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     process::{Child, Command},
@@ -9,7 +10,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::{Findings, PATIENCE, Request, watcher::Report};
+use super::{PATIENCE, Recorder, Request};
 use crate::{disk::Disk, shell::Events};
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
@@ -24,7 +25,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const MOST_UNDEAD: usize = 4;
 
 pub struct Vigil {
-    findings: Findings,
+    recorder: Recorder,
     events: Events,
     requests: mpsc::Receiver<Request>,
     /// For a survey that has yet to begin.
@@ -35,21 +36,21 @@ pub struct Vigil {
 
 enum End {
     NothingToWatch,
-    /// [`Findings`] has said why.
+    /// The log says why.
     Unusable,
     /// Only a new process sees that a lost GPU is back.
     Renewal,
 }
 
 impl Vigil {
-    pub(super) fn new(findings: Findings, events: Events, requests: mpsc::Receiver<Request>) -> Self {
-        Self { findings, events, requests, waiting: vec![], pause: FIRST_PAUSE, undead: vec![] }
+    pub(super) fn new(recorder: Recorder, events: Events, requests: mpsc::Receiver<Request>) -> Self {
+        Self { recorder, events, requests, waiting: vec![], pause: FIRST_PAUSE, undead: vec![] }
     }
 
     /// Ends when the first hello need wait no longer, which is at once if the last agent left a list.
     pub async fn begin(mut self) {
         let (waiter, answer) = oneshot::channel();
-        self.waiting.extend(self.findings.is_worth_waiting_for().then_some(waiter));
+        self.waiting.extend(self.recorder.is_worth_waiting_for().then_some(waiter));
         tokio::spawn(self.run());
         let _ = timeout(PATIENCE, answer).await;
     }
@@ -130,7 +131,7 @@ impl Vigil {
                 }
             };
             let Ok(report) = serde_json::from_slice(&line) else { continue };
-            self.findings.hear(&report, &self.events).await;
+            self.recorder.hear(&report, &self.events).await;
             match report {
                 Report::Loaded | Report::Xid(..) => {}
                 Report::Unusable(_) => return Ok(End::Unusable),
@@ -172,8 +173,8 @@ impl Vigil {
         self.waiting.retain(|waiter| !waiter.is_closed());
         match request {
             Request::CatchUp(waiter) | Request::Search(waiter) => self.waiting.push(waiter),
-            Request::Trust => self.findings.forgive(),
-            Request::RepeatReadings => self.findings.repeat_readings(),
+            Request::Trust => self.recorder.findings.forgive(),
+            Request::RepeatReadings => self.recorder.findings.repeat_readings(),
         }
     }
 }

@@ -12,40 +12,15 @@ use std::{
     time::Duration,
 };
 
+use muster_agent_core::gpus::{Report, Sighting};
 use muster_model::Size;
 use rustix::process::{Signal, getpid, kill_process};
-use serde::{Deserialize, Serialize};
 
 use super::nvml::{Device, Error, EventSet, Nvml};
 
 const XID_INTERVAL: Duration = Duration::from_millis(250);
 /// A storm of errors must not hold a survey back for ever.
 const MOST_XIDS_AT_ONCE: usize = 10_000;
-
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Report {
-    NoLibrary,
-    Loaded,
-    Unusable(String),
-    Xid(String, u64),
-    /// In the driver's order. Every Xid from before the question has been reported.
-    Survey(Vec<Sighting>),
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Sighting {
-    /// `None` for one that is too broken to say.
-    pub uuid: Option<String>,
-    pub model: Option<String>,
-    pub memory: Option<Size>,
-    pub memory_used: Option<Size>,
-    pub busy_percent: Option<u8>,
-    pub uncorrected_errors: Option<u64>,
-    pub has_failed_to_remap: Option<bool>,
-    pub fault: Option<String>,
-    /// No Xid of it has been missed since the last survey.
-    pub was_watched: bool,
-}
 
 struct Driver {
     nvml: Nvml,
@@ -54,21 +29,19 @@ struct Driver {
     watched: Mutex<HashMap<Device, String>>,
 }
 
-impl Report {
-    fn send(&self) {
-        // On a line of its own, since the library may print too.
-        let line = format!("\n{}\n", serde_json::to_string(self).expect("a report has only text keys"));
-        // An agent that is gone is noticed on standard input.
-        let _ = io::stdout().write_all(line.as_bytes());
-    }
+fn send(report: &Report) {
+    // On a line of its own, since the library may print too.
+    let line = format!("\n{}\n", serde_json::to_string(report).expect("a report has only text keys"));
+    // An agent that is gone is noticed on standard input.
+    let _ = io::stdout().write_all(line.as_bytes());
 }
 
 pub fn main() -> ExitCode {
     let Some(nvml) = Nvml::load() else {
-        Report::NoLibrary.send();
+        send(&Report::NoLibrary);
         return ExitCode::SUCCESS;
     };
-    Report::Loaded.send();
+    send(&Report::Loaded);
     let (ask, questions) = mpsc::sync_channel(1);
     thread::spawn(move || {
         let _ = io::stdin().lines().map_while(Result::ok).try_for_each(|_| ask.send(()));
@@ -76,7 +49,7 @@ pub fn main() -> ExitCode {
         let _ = kill_process(getpid(), Signal::KILL);
     });
     if let Err(error) = nvml.start() {
-        Report::Unusable(error.to_string()).send();
+        send(&Report::Unusable(error.to_string()));
         return ExitCode::FAILURE;
     }
     let driver = &Driver { xids: nvml.event_set().ok(), nvml, watched: Mutex::default() };
@@ -102,9 +75,9 @@ impl Driver {
             let xids = std::iter::from_fn(|| self.nvml.next_xid(self.xids?)).take(MOST_XIDS_AT_ONCE);
             let xids: BTreeSet<_> =
                 xids.filter_map(|(device, code)| Some((self.watched().get(&device)?.clone(), code))).collect();
-            xids.into_iter().for_each(|(uuid, code)| Report::Xid(uuid, code).send());
+            xids.into_iter().for_each(|(uuid, code)| send(&Report::Xid(uuid, code)));
             match answer {
-                Ok(report) => report.send(),
+                Ok(report) => send(&report),
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
                 Err(mpsc::RecvTimeoutError::Disconnected) => return,
             }

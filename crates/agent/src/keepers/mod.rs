@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_agent_core::{Input, Launch};
+use muster_agent_core::{Demise, Input, Launch};
 use muster_docker::Image;
 use muster_keeper::{
     layout::{Layout, Slot},
@@ -286,21 +286,21 @@ impl Keepers {
         };
         tracing::warn!("keeper {name} has ended while it held assignment {assignment}: {cause}");
         let recorded = remains.attempts.into_iter().find(|attempt| attempt.id == assignment);
-        let exit = match recorded.and_then(|attempt| attempt.exit) {
-            Some(exit) => exit,
-            // Another keeper would most likely fail in the same way.
-            None if stage == Stage::Born && !status.is_some_and(tether::was_killed) => {
-                End::NodeFault(format!("cannot start a keeper: {cause}")).into()
-            }
-            None if keeper.has_announced || remains.records != Records::Whole => End::KeeperDied.into(),
-            None => {
-                keeper.running = None;
-                self.holders.remove(&assignment);
-                inputs.push_back(Input::NeverStarted(assignment));
-                return self.remove_if_done(id);
-            }
+        let demise = Demise {
+            recorded: recorded.and_then(|attempt| attempt.exit),
+            has_flawed_records: remains.records != Records::Whole,
+            had_greeted: stage != Stage::Born,
+            was_killed: status.is_some_and(tether::was_killed),
+            had_announced: keeper.has_announced,
+            cause,
         };
-        self.conclude(id, exit, inputs);
+        if let Some(exit) = demise.exit() {
+            return self.conclude(id, exit, inputs);
+        }
+        keeper.running = None;
+        self.holders.remove(&assignment);
+        inputs.push_back(Input::NeverStarted(assignment));
+        self.remove_if_done(id);
     }
 
     fn remove_if_done(&mut self, id: KeeperId) {

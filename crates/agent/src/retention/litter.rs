@@ -8,9 +8,8 @@ use std::{
 };
 
 use muster_keeper::{ABANDONED, layout::Layout, lent, remove_tree};
-use muster_model::Span;
 
-use super::shelf;
+use super::{Retention, shelf};
 
 /// Past this, the rest are left to the next agent.
 const MOST_NOTED: usize = 10_000;
@@ -29,7 +28,7 @@ pub fn remove_later(path: &Path) {
     }
 }
 
-pub fn sweep(layout: &Layout, cache_age: Span) {
+pub fn sweep(layout: &Layout, retention: Retention) {
     let noted = stubborn().clone();
     for path in noted.into_iter().chain(entries(&layout.slots()).flat_map(|slot| abandoned_workdirs(&slot))) {
         if remove_tree(&path).is_ok() {
@@ -40,10 +39,8 @@ pub fn sweep(layout: &Layout, cache_age: Span) {
     // This agent's lock covers them too. Their slots and spools stay, for an agent that returns to that cluster.
     let others =
         layout.0.parent().into_iter().flat_map(entries).filter(|path| *path != layout.0 && is_a_clusters(path));
-    for file in others.map(Layout).flat_map(|other| [other.cache(), other.objects()]).flat_map(|it| shelf::list(&it)) {
-        if shelf::is_older(file.found.modified(), cache_age) {
-            let _ = fs::remove_file(file.path);
-        }
+    for cache in others.map(Layout).flat_map(|other| [other.cache(), other.objects()]) {
+        retention.of_another_cluster().enforce(&shelf::list(&cache), None, |file| fs::remove_file(&file.path).is_ok());
     }
 }
 

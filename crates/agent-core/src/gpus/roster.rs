@@ -3,17 +3,10 @@
 //! None ever leaves it or changes its place, so an index means the same GPU after another has vanished. It is saved for
 //! the next agent of the same boot, since the driver tells of an Xid only once.
 
-use std::{
-    fs,
-    io::{self, Write},
-    path::Path,
-};
-
-use muster_keeper::layout::create_private_file;
 use muster_model::Gpu;
 use serde::{Deserialize, Serialize};
 
-use super::watcher::Sighting;
+use super::Sighting;
 
 const VERSION: u32 = 1;
 const MISSING: &str = "a loss of contact (the driver no longer lists it)";
@@ -40,16 +33,9 @@ impl Roster {
         Self { version: VERSION, boot, entries: Vec::new() }
     }
 
-    pub fn read(path: &Path, boot: u64) -> Self {
-        let saved = fs::read(path).ok().and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
-        let saved = saved.filter(|saved| saved.version == VERSION && saved.boot == boot);
-        saved.unwrap_or(Self::new(boot))
-    }
-
-    pub fn save(&self, path: &Path) -> io::Result<()> {
-        let draft = path.with_extension("new");
-        create_private_file(&draft)?.write_all(&serde_json::to_vec(self)?)?;
-        fs::rename(&draft, path)
+    /// Whether a saved one still counts.
+    pub fn is_of(&self, boot: u64) -> bool {
+        self.version == VERSION && self.boot == boot
     }
 
     pub fn is_empty(&self) -> bool {
@@ -137,7 +123,7 @@ mod tests {
 
     #[test]
     fn a_gpu_keeps_its_place_whether_it_is_nameless_or_gone() {
-        let mut roster = Roster::read(Path::new(""), 1);
+        let mut roster = Roster::new(1);
         roster.follow(&[seen("a"), Sighting { fault: Some("lost".into()), ..Sighting::default() }, seen("c")]);
         assert_eq!(summary(&roster), "a 1! c");
         roster.follow(&[seen("a"), seen("b"), seen("c")]);
@@ -151,19 +137,5 @@ mod tests {
         roster.forgive();
         roster.follow(&[seen("a"), seen("b"), seen("c")]);
         assert_eq!(summary(&roster), "a b c");
-    }
-
-    #[test]
-    fn a_saved_roster_counts_only_whole_and_in_its_own_boot() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("gpus.json");
-        let mut roster = Roster::read(&path, 1);
-        roster.follow(&[seen("a")]);
-        roster.withdraw("a", "Xid 79".into());
-        roster.save(&path).unwrap();
-
-        assert_eq!([1, 2].map(|boot| summary(&Roster::read(&path, boot))), ["a!", ""]);
-        fs::write(&path, b"\xff{").unwrap();
-        assert!(Roster::read(&path, 1).is_empty());
     }
 }

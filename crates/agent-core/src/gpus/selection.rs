@@ -1,5 +1,7 @@
 //! Which of the machine's GPUs this agent offers.
 
+use std::collections::BTreeSet;
+
 use muster_model::{Gpu, limits};
 
 pub const VISIBLE_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
@@ -29,7 +31,7 @@ impl Selection {
             let indexes = trusted.into_iter().map(usize::from).chain(unused..).take(count as usize * 2);
             gpus.extend(indexes.map(|index| Gpu { id: index.to_string(), ..Gpu::default() }));
         }
-        let mut ids = std::collections::HashSet::new();
+        let mut ids = BTreeSet::new();
         gpus.retain(|gpu| ids.insert(gpu.id.clone()));
         gpus.truncate(self.declared.unwrap_or(limits::GPUS_IN_A_NODE) as usize);
         gpus
