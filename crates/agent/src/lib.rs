@@ -4,19 +4,20 @@
 //! hung disk stops no heartbeat. All such work goes through [`disk::Disk`].
 
 mod checkpoints;
+mod children;
 mod chores;
 mod data;
 pub mod detach;
 mod disk;
 mod docker;
 pub mod errand;
+mod events;
 mod exec;
 mod gpus;
 mod home;
 pub mod init;
 mod keepers;
 mod link;
-mod log_format;
 pub mod logging;
 mod machine;
 mod notices;
@@ -29,7 +30,7 @@ mod tenants;
 mod tether;
 mod uploads;
 
-use std::{ffi::OsString, net::IpAddr, path::PathBuf, thread, time::Duration};
+use std::{net::IpAddr, path::PathBuf, thread, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
 use muster_model::{Cpus, Labels, Size, names};
@@ -38,7 +39,7 @@ use tokio::sync::oneshot;
 
 use crate::{chores::Memo, gpus::Recorder, home::Home, notices::Watch, remote::Remote, shell::Shell, slots::Site};
 pub use crate::{exec::escort, gpus::watcher as gpu_watcher, notices::Watcher};
-pub use crate::{gpus::Glance, log_format::LogFormat, retention::Retention};
+pub use crate::{gpus::Glance, logging::LogFormat, retention::Retention};
 
 /// How long the log is still shipped after [`run`] is dropped.
 const LAST_WORDS: Duration = Duration::from_secs(5);
@@ -92,12 +93,6 @@ fn live(config: Config, watches: Vec<Watch>, mut failed: oneshot::Sender<anyhow:
         tokio::time::sleep(LAST_WORDS).await;
     });
     runtime.shutdown_background();
-}
-
-/// The variables of the agent that its children do not get.
-fn withheld_variables() -> impl Iterator<Item = OsString> {
-    let tokens = std::env::vars_os().filter(|(name, value)| muster_keeper::holds_token(name, value));
-    tokens.map(|(name, _)| name).chain(muster_protocol::boot::VARIABLES.map(OsString::from))
 }
 
 fn set_up(config: Config) -> anyhow::Result<(Home, Shell)> {

@@ -17,8 +17,8 @@ use tokio::{
 use tokio_util::codec::LengthDelimitedCodec;
 
 use crate::{
+    events::Events,
     remote::{Remote, cause_of, refusal},
-    shell::Events,
 };
 
 const DIAL_DEADLINE: Duration = Duration::from_secs(10);

@@ -18,8 +18,8 @@ use tokio::sync::{Semaphore, watch};
 
 use crate::{
     disk::Disk,
+    events::Events,
     remote::{Remote, Retry, cause_of, refusal},
-    shell::Events,
 };
 
 const CONCURRENT_REQUESTS: usize = 4;

@@ -6,12 +6,9 @@
 use std::{
     collections::BTreeSet,
     fs, io,
-    os::{
-        fd::OwnedFd,
-        unix::{net::UnixStream, process::CommandExt},
-    },
+    os::{fd::OwnedFd, unix::net::UnixStream},
     path::Path,
-    process::{Child, Command, Stdio},
+    process::{Child, Stdio},
 };
 
 use muster_keeper::{
@@ -22,7 +19,10 @@ use muster_keeper::{
 };
 use muster_model::AssignmentId;
 
-use crate::tenants::{Tenant, Tenants};
+use crate::{
+    children,
+    tenants::{Tenant, Tenants},
+};
 
 /// What all keepers of this agent have in common.
 pub struct Site {
@@ -94,13 +94,9 @@ impl Site {
 fn spawn(slot: &Slot) -> io::Result<(Child, UnixStream)> {
     let listener = slot.listen()?;
     let socket = slot.connect()?;
-    // This very build, even if its file has been replaced since.
-    let mut command = Command::new("/proc/self/exe");
-    command.arg0("muster").arg("keeper").arg(&slot.path);
+    let mut command = children::command("keeper");
+    command.arg(&slot.path);
     command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(create_private_file(&slot.log())?);
-    for name in crate::withheld_variables() {
-        command.env_remove(name);
-    }
     Ok((command.spawn()?, socket))
 }
 

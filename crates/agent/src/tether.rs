@@ -18,9 +18,9 @@ use tokio::{io::AsyncReadExt, net::unix::pipe, sync::mpsc, time::sleep};
 
 use crate::{
     disk::Disk,
+    events::{Event, Events},
     keepers::KeeperId,
     remote::Retry,
-    shell::{Event, Events},
     slots::Site,
 };
 
@@ -35,7 +35,7 @@ pub enum News {
     Gone(Box<Remains>, Option<ExitStatus>),
 }
 
-/// Encoded orders. Bounded by the assignments, each of which causes three at most. Closing it retires the keeper.
+/// Encoded orders. Bounded by the assignments, their sessions and their rare remarks. Closing it retires the keeper.
 pub type Orders = mpsc::UnboundedReceiver<Vec<u8>>;
 
 pub struct Tether {

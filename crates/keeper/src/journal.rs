@@ -16,7 +16,7 @@ use muster_protocol::wire;
 use muster_user::User;
 use serde::{Deserialize, Serialize};
 
-use crate::{cgroups::Cgroups, layout::create_private_file, processes::Process};
+use crate::{cgroups::Cgroups, layout::replace_private_file, processes::Process};
 
 const VERSION: u32 = 1;
 const PREFIX_BYTES: usize = 12;
@@ -190,11 +190,7 @@ impl Journal {
         for record in [Record::Version(VERSION)].into_iter().chain(header).chain(attempts) {
             encode(&record, &mut bytes);
         }
-        let draft = self.path.with_extension("new");
-        let mut file = create_private_file(&draft)?;
-        file.write_all(&bytes)?;
-        fs::rename(&draft, &self.path)?;
-        self.file = Some(file);
+        self.file = Some(replace_private_file(&self.path, &bytes)?);
         self.unwritten.clear();
         self.length = bytes.len();
         self.compact_at = 2 * bytes.len() + COMPACT_AFTER_BYTES;

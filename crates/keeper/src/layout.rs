@@ -15,7 +15,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, OpenOptions},
-    io,
+    io::{self, Write},
     os::{
         fd::AsRawFd,
         unix::{
@@ -162,4 +162,12 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
 /// Empties a file that exists.
 pub fn create_private_file(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).create(true).truncate(true).mode(0o600).open(path)
+}
+
+/// A reader finds the old bytes or the new ones, even if this process is killed. It does not sync.
+pub fn replace_private_file(path: &Path, bytes: &[u8]) -> io::Result<File> {
+    let draft = path.with_extension("new");
+    let mut file = create_private_file(&draft)?;
+    file.write_all(bytes)?;
+    fs::rename(&draft, path).map(|()| file)
 }

@@ -2,7 +2,10 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs, thread,
+    fs,
+    os::unix::process::CommandExt,
+    process::Command,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -34,6 +37,13 @@ pub fn boot() -> String {
     let first = Process::with_pid(1).map_or(0, |process| process.start);
     let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
     format!("{} {first} {}", kernel.trim(), namespace.display())
+}
+
+/// `muster ROLE` of this very build, even if its file has been replaced since.
+pub fn this_build(role: &str) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("muster").arg(role);
+    command
 }
 
 impl Process {
@@ -175,7 +185,7 @@ pub(crate) fn family(entries: &[Entry], is_root: impl Fn(&Entry) -> bool) -> Vec
 
 #[cfg(test)]
 mod tests {
-    use std::{os::unix::process::ExitStatusExt, process::Command};
+    use std::os::unix::process::ExitStatusExt;
 
     use super::*;
 

@@ -28,8 +28,8 @@ use self::{depot::Depot, saver::Saver};
 use crate::{
     data::Data,
     disk::Disk,
+    events::{Event, Events},
     remote::Remote,
-    shell::{Event, Events},
 };
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);

@@ -31,7 +31,7 @@ use super::{
     doubt::{self, Doubt},
     union::Origins,
 };
-use crate::shell::Event;
+use crate::events::Event;
 
 /// Longer than a tick of the clock that stamps files, so that no write shares its stamp with one before the listing.
 const BREATH: Duration = Duration::from_millis(20);

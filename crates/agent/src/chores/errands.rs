@@ -17,6 +17,7 @@ use tokio::{
 
 use super::stragglers::Stragglers;
 use crate::{
+    children,
     disk::Disk,
     errand::{Errand, Order, Outcome, Report},
     slots::Site,
@@ -90,12 +91,8 @@ impl Errands {
 }
 
 fn spawn(archive: Option<PathBuf>) -> io::Result<Child> {
-    // This very build, even if its file has been replaced since.
-    let mut command = Command::new("/proc/self/exe");
-    command.arg0("muster").arg("errand").args(archive);
-    for name in crate::withheld_variables() {
-        command.env_remove(name);
-    }
+    let mut command = Command::from(children::command("errand"));
+    command.args(archive);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
 }
 

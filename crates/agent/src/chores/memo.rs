@@ -4,13 +4,12 @@
 //! does not count after a reboot.
 
 use std::{
-    fs,
-    io::{self, Write},
+    fs, io,
     path::{Path, PathBuf},
     thread,
 };
 
-use muster_keeper::{layout::create_private_file, processes::Process};
+use muster_keeper::{layout::replace_private_file, processes::Process};
 use muster_model::{Place, Revision};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -76,9 +75,7 @@ fn keep_saved(path: PathBuf, mut changes: watch::Receiver<Contents>) {
 }
 
 fn save(path: &Path, contents: &Contents) -> io::Result<()> {
-    let draft = path.with_extension("new");
-    create_private_file(&draft)?.write_all(&serde_json::to_vec(contents)?)?;
-    fs::rename(&draft, path)
+    replace_private_file(path, &serde_json::to_vec(contents)?).map(drop)
 }
 
 #[cfg(test)]

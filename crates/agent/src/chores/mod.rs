@@ -23,8 +23,8 @@ use self::{check_log::CheckLog, errands::Errands, work_disk::WorkDisk};
 use crate::{
     docker::Docker,
     errand::{Errand, Outcome, Report},
+    events::Events,
     gpus::Gpus,
-    shell::Events,
     slots::Site,
     tenants::Tenants,
     uploads::Uploads,

@@ -10,7 +10,7 @@ use muster_storage::{Backoff, Error, Object, Storage};
 use tokio_util::sync::CancellationToken;
 
 use super::{blame, cache::Cache};
-use crate::{disk::Disk, shell::Events};
+use crate::{disk::Disk, events::Events};
 
 const AT_ONCE: usize = 8;
 const MOST_OBJECTS: usize = 100_000;

@@ -25,7 +25,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::outputs::Carrier;
 pub use self::{cache::Cache, outputs::abort};
-use crate::{disk::Disk, retention::Retention, shell::Events, slots::Site};
+use crate::{disk::Disk, events::Events, retention::Retention, slots::Site};
 
 /// How many callers' credentials are kept ready, on the local cluster.
 const MOST_CALLERS: usize = 8;

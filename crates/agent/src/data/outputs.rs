@@ -16,7 +16,7 @@ use muster_storage::{Backoff, Error, Source, Storage, Upload, patiently};
 use tokio::sync::mpsc;
 
 use super::{blame, disk_error};
-use crate::{disk::Disk, shell::Events};
+use crate::{disk::Disk, events::Events};
 
 const AT_ONCE: usize = 8;
 /// How often a file may find that another writer came first, before the attempt fails.

@@ -9,11 +9,8 @@ mod process;
 use std::{
     collections::HashMap,
     io,
-    os::{
-        fd::OwnedFd,
-        unix::{net::UnixStream as BlockingStream, process::CommandExt},
-    },
-    process::{Child, Command, Stdio},
+    os::{fd::OwnedFd, unix::net::UnixStream as BlockingStream},
+    process::{Child, Stdio},
     sync::Arc,
     time::Duration,
 };
@@ -34,6 +31,7 @@ use tokio::{
 
 use self::escort::{KILL_PATIENCE, Plan};
 use crate::{
+    children,
     disk::Disk,
     remote::{Remote, cause_of, refusal},
 };
@@ -166,19 +164,9 @@ impl Session {
 fn start_escort() -> io::Result<(Child, [BlockingStream; 2])> {
     let ((stream, its_stream), (leash, its_leash)) = (BlockingStream::pair()?, BlockingStream::pair()?);
     stream.set_nonblocking(true).and(leash.set_nonblocking(true))?;
-    let mut command = escort_command();
+    let mut command = children::command("escort");
     command.stdin(OwnedFd::from(its_stream)).stdout(OwnedFd::from(its_leash)).stderr(Stdio::null());
-    for name in crate::withheld_variables() {
-        command.env_remove(name);
-    }
     Ok((command.spawn()?, [stream, leash]))
-}
-
-/// This very build, even if its file has been replaced since.
-fn escort_command() -> Command {
-    let mut command = Command::new("/proc/self/exe");
-    command.arg0("muster").arg("escort");
-    command
 }
 
 /// An escort that was killed has left its processes behind.

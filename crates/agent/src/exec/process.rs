@@ -52,7 +52,7 @@ pub fn start<'a>(
     if open_files.is_some() {
         kernel::setrlimit(Resource::Nofile, Rlimit { current: open_files, ..kernel::getrlimit(Resource::Nofile) })?;
     }
-    let mut command = super::escort_command();
+    let mut command = processes::this_build("escort");
     command.arg(BECOME_FLAG).arg(serde_json::to_string(&user)?);
     command.arg(OsStr::from_bytes(folder.to_bytes())).args(&open.command);
     for variable in variables {

@@ -17,7 +17,7 @@ use tokio::{
 };
 
 pub use self::{glance::Glance, recorder::Recorder, vigil::Vigil};
-use crate::shell::Events;
+use crate::events::Events;
 
 const MOST_REQUESTS: usize = 64;
 /// How long the first hello, the end of a step or a failed attempt's result waits for the driver.

@@ -1,17 +1,16 @@
 //! Keeps what is known of the GPUs for the next agent, and passes it on to the core.
 
 use std::{
-    env, fs,
-    io::{self, Write},
+    env, fs, io,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use muster_agent_core::gpus::{Findings, News, Report, Roster};
-use muster_keeper::layout::create_private_file;
+use muster_keeper::layout::replace_private_file;
 use tokio::time::timeout;
 
-use crate::{disk::Disk, logging, shell::Events};
+use crate::{disk::Disk, events::Events, logging};
 
 /// The second is WSL's.
 const DRIVER_SIGNS: [&str; 2] = ["/proc/driver/nvidia", "/dev/dxg"];
@@ -76,9 +75,7 @@ fn read(path: &Path, boot: u64) -> Roster {
 }
 
 fn write(path: &Path, roster: &Roster) -> io::Result<()> {
-    let draft = path.with_extension("new");
-    create_private_file(&draft)?.write_all(&serde_json::to_vec(roster)?)?;
-    fs::rename(&draft, path)
+    replace_private_file(path, &serde_json::to_vec(roster)?).map(drop)
 }
 
 #[cfg(test)]

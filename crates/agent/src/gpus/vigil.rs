@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{PATIENCE, Recorder, Request};
-use crate::{disk::Disk, shell::Events};
+use crate::{children, disk::Disk, events::Events};
 
 const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
 const SURVEY_DEADLINE: Duration = Duration::from_secs(10);
@@ -180,11 +180,6 @@ impl Vigil {
 }
 
 pub(super) fn spawn() -> io::Result<Child> {
-    // This very build, even if its file has been replaced since.
-    let mut command = Command::new("/proc/self/exe");
-    command.arg0("muster").arg("gpu-watcher");
-    for name in crate::withheld_variables() {
-        command.env_remove(name);
-    }
+    let mut command = Command::from(children::command("gpu-watcher"));
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()
 }

@@ -1,26 +1,22 @@
 //! Which keeper holds which attempt. It touches nothing itself: each keeper has a [`Tether`] for that.
 
+mod results;
 mod survey;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     mem,
-    process::ExitStatus,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use muster_agent_core::{Demise, Input, Launch};
+use muster_agent_core::{Input, Launch};
 use muster_docker::Image;
 use muster_keeper::{
     layout::{Layout, Slot},
-    messages::{self, FromKeeper, Start, ToKeeper},
-    remains::{Records, Remains},
+    messages::{self, Start, ToKeeper},
 };
-use muster_model::{
-    AssignmentId, RunSpec,
-    exit::{End, Exit},
-};
+use muster_model::{AssignmentId, RunSpec};
 use muster_protocol::link::Order;
 use muster_user::User;
 use tokio::sync::mpsc;
@@ -28,10 +24,10 @@ use tokio::sync::mpsc;
 use self::survey::Survey;
 use crate::{
     disk::Disk,
-    shell::Events,
+    events::Events,
     slots::{self, Site},
     tenants::Tenant,
-    tether::{self, News, Orders, Tether},
+    tether::{Orders, Tether},
 };
 
 const RETIRE_AFTER: Duration = Duration::from_secs(10);
@@ -167,15 +163,19 @@ impl Keepers {
         }
     }
 
+    fn holder(&mut self, assignment: AssignmentId) -> Option<&mut Keeper> {
+        self.keepers.get_mut(self.holders.get(&assignment)?)
+    }
+
     pub fn stop(&mut self, assignment: AssignmentId) {
-        if let Some(keeper) = self.holders.get(&assignment).and_then(|id| self.keepers.get_mut(id)) {
+        if let Some(keeper) = self.holder(assignment) {
             keeper.order(&[ToKeeper::Stop(assignment)]);
         }
     }
 
     /// Asks where a running attempt is, for a session of `muster exec`. False if it does not run.
     pub fn describe(&mut self, assignment: AssignmentId) -> bool {
-        let keeper = self.holders.get(&assignment).and_then(|id| self.keepers.get_mut(id));
+        let keeper = self.holder(assignment);
         let Some(keeper) = keeper.filter(|keeper| keeper.running == Some(assignment)) else { return false };
         // The session outlives the task by a moment, in which its folder must not be the next task's.
         keeper.takes_work = false;
@@ -184,7 +184,7 @@ impl Keepers {
     }
 
     pub fn remark(&mut self, assignment: AssignmentId, remark: String) {
-        if let Some(keeper) = self.holders.get(&assignment).and_then(|id| self.keepers.get_mut(id)) {
+        if let Some(keeper) = self.holder(assignment) {
             keeper.order(&[ToKeeper::Remark(assignment, remark)]);
         }
     }
@@ -228,79 +228,6 @@ impl Keepers {
             }
         }
         self.idle.retain(|id| self.keepers[id].orders.is_some());
-    }
-
-    pub fn hear(&mut self, id: KeeperId, news: News, inputs: &mut Inputs) {
-        let Some(keeper) = self.keepers.get_mut(&id) else { return };
-        let fault = |cause| Exit::from(End::NodeFault(cause));
-        match news {
-            News::Said(FromKeeper::Greeting { attempts, .. }) => {
-                if mem::replace(&mut keeper.stage, Stage::Greeted) == Stage::Sought {
-                    self.adopt(id, attempts, inputs);
-                }
-            }
-            News::Said(FromKeeper::Started(assignment)) => {
-                keeper.has_announced = true;
-                inputs.push_back(Input::Started(assignment));
-            }
-            News::Said(FromKeeper::Spooled(..) | FromKeeper::Described(..)) => {}
-            News::Said(FromKeeper::Exited(_, exit)) => self.conclude(id, exit, inputs),
-            News::Said(FromKeeper::Refused(_, cause)) => self.conclude(id, fault(cause), inputs),
-            News::Unborn(error) => {
-                keeper.stage = Stage::Gone;
-                self.conclude(id, fault(format!("cannot start a keeper: {error}")), inputs);
-            }
-            News::Gone(remains, status) => self.bury(id, *remains, status, inputs),
-        }
-    }
-
-    /// The keeper's running attempt has ended.
-    fn conclude(&mut self, id: KeeperId, exit: Exit, inputs: &mut Inputs) {
-        let Some(keeper) = self.keepers.get_mut(&id) else { return };
-        let Some(assignment) = keeper.running.take() else { return };
-        if let End::NodeFault(cause) = &exit.end {
-            tracing::warn!("assignment {assignment} met a fault of this node: {cause}");
-            // A new keeper in a new slot mends whatever is wrong with this one.
-            keeper.takes_work = false;
-        }
-        keeper.results.insert(assignment);
-        keeper.idle_since = Instant::now();
-        if keeper.takes_work {
-            self.idle.push(id);
-        }
-        inputs.push_back(Input::Exited(assignment, exit));
-    }
-
-    fn bury(&mut self, id: KeeperId, remains: Remains, status: Option<ExitStatus>, inputs: &mut Inputs) {
-        self.idle.retain(|idle| *idle != id);
-        let Some(keeper) = self.keepers.get_mut(&id) else { return };
-        let stage = mem::replace(&mut keeper.stage, Stage::Gone);
-        (keeper.orders, keeper.takes_work) = (None, false);
-        if stage == Stage::Sought {
-            return self.adopt_remains(id, remains, inputs);
-        }
-        let (name, cause) = (&keeper.slot.name, tether::cause_of_exit(&remains, status));
-        let Some(assignment) = keeper.running else {
-            tracing::info!("keeper {name} has left: {cause}");
-            return self.remove_if_done(id);
-        };
-        tracing::warn!("keeper {name} has ended while it held assignment {assignment}: {cause}");
-        let recorded = remains.attempts.into_iter().find(|attempt| attempt.id == assignment);
-        let demise = Demise {
-            recorded: recorded.and_then(|attempt| attempt.exit),
-            has_flawed_records: remains.records != Records::Whole,
-            had_greeted: stage != Stage::Born,
-            was_killed: status.is_some_and(tether::was_killed),
-            had_announced: keeper.has_announced,
-            cause,
-        };
-        if let Some(exit) = demise.exit() {
-            return self.conclude(id, exit, inputs);
-        }
-        keeper.running = None;
-        self.holders.remove(&assignment);
-        inputs.push_back(Input::NeverStarted(assignment));
-        self.remove_if_done(id);
     }
 
     fn remove_if_done(&mut self, id: KeeperId) {

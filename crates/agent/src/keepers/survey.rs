@@ -12,7 +12,7 @@ use muster_protocol::link::Inventory;
 use tokio::time::sleep;
 
 use super::{Inputs, KeeperId, Keepers, Stage};
-use crate::{remote::Retry, shell::Event, slots::Listing, tether};
+use crate::{events::Event, remote::Retry, slots::Listing, tether};
 
 /// After this the agent dials with what it has.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -8,7 +8,7 @@ use muster_agent_core::Input;
 use muster_model::Platform;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::shell::Events;
+use crate::events::Events;
 
 /// One source of notices.
 #[derive(Clone, Debug)]

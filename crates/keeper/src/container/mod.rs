@@ -26,7 +26,7 @@ use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::plan::Plan;
-use crate::{capture::Pipe, layout::Slot, messages};
+use crate::{capture::Pipe, layout::Slot, messages, processes};
 
 const MINDER_FLAG: &str = "--container";
 const GRAFT_FLAG: &str = "--remount";
@@ -62,10 +62,9 @@ pub(crate) fn helper(argument: &str) -> Option<ExitCode> {
     ))
 }
 
-/// This very build, even if its file has been replaced since.
 fn helper_command(flag: &str) -> Command {
-    let mut command = Command::new("/proc/self/exe");
-    command.arg0("muster").args(["keeper", flag]);
+    let mut command = processes::this_build("keeper");
+    command.arg(flag);
     command
 }
 

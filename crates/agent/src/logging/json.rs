@@ -1,6 +1,6 @@
 //! An event of the log as one line of JSON.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
 
 use serde_json::{Map, Value};
 use tracing::{
@@ -11,25 +11,6 @@ use tracing::{
 /// What a line is about. Its message says so too, so only JSON has them.
 pub const SUBJECTS: [&str; 4] = ["kind", "job", "node", "pool"];
 const LONGEST_VALUE_CHARS: usize = 4000;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum LogFormat {
-    #[default]
-    Text,
-    Json,
-}
-
-impl FromStr for LogFormat {
-    type Err = &'static str;
-
-    fn from_str(word: &str) -> Result<Self, Self::Err> {
-        match word {
-            "text" => Ok(Self::Text),
-            "json" => Ok(Self::Json),
-            _ => Err("write text or json"),
-        }
-    }
-}
 
 struct Fields(Map<String, Value>);
 

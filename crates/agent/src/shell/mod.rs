@@ -1,16 +1,16 @@
 //! The loop that feeds the core and performs its effects.
 
+mod starts;
+
 use std::{
     collections::HashMap,
-    path::PathBuf,
     time::{Duration, Instant},
 };
 
 use futures_util::future::OptionFuture;
 use muster_agent_core::{AgentCore, Config, Effect, Input, Launch};
-use muster_docker::Image;
 use muster_keeper::messages::FromKeeper;
-use muster_model::{AssignmentId, Span, Uptime, exit::End};
+use muster_model::{AssignmentId, Span, Uptime};
 use tokio::{sync::mpsc, task::AbortHandle, time::sleep_until};
 
 use crate::{
@@ -18,51 +18,25 @@ use crate::{
     chores::{Chores, Memo},
     data::Data,
     docker::{self, Docker},
+    events::{Event, Events, MOST_EVENTS},
     exec::Execs,
     gpus::{Gpus, Recorder, Vigil},
-    keepers::{Inputs, KeeperId, Keepers},
+    keepers::{Inputs, Keepers},
     link::Links,
     logging,
     notices::Watch,
     remote::Remote,
     retention::{self, Retention},
     shipping::Shipping,
-    slots::{Listing, Site},
+    slots::Site,
     tenants::{Tenant, Tenants},
     tether::News,
     uploads::{Lease, Uploads},
 };
 
-const MOST_EVENTS: usize = 1024;
 const TEND_INTERVAL: Duration = Duration::from_millis(250);
 /// A log that cannot be shipped must not keep a machine that is paid for.
 const LOG_DEADLINE: Duration = Duration::from_secs(5);
-
-pub enum Event {
-    Input(Input),
-    Listed(Listing),
-    SurveyOverdue,
-    Keeper(KeeperId, News),
-    /// The task has put something in this, its checkpoint folder.
-    Written(AssignmentId, PathBuf),
-    /// For the task's standard error.
-    Remark(AssignmentId, String),
-    Fetched(AssignmentId, Result<(Option<Lease>, Option<Image>), End>),
-}
-
-#[derive(Clone)]
-pub struct Events(mpsc::Sender<Event>);
-
-impl Events {
-    pub async fn send(&self, event: Event) {
-        // It fails only once the agent has been stopped.
-        let _ = self.0.send(event).await;
-    }
-
-    pub async fn tell(&self, input: Input) {
-        self.send(Event::Input(input)).await;
-    }
-}
 
 pub struct Shell {
     core: AgentCore,
@@ -92,8 +66,7 @@ pub struct Shell {
 
 impl Shell {
     pub fn new(config: Config, site: Site, remote: Remote, memo: Memo, gpus: Recorder, retention: Retention) -> Self {
-        let (sender, received) = mpsc::channel(MOST_EVENTS);
-        let events = Events(sender);
+        let (events, received) = Events::channel();
         let (uploads, docker) = (Uploads::new(site.layout.clone(), remote.clone(), retention), Docker::new());
         let (gpus, vigil) = Gpus::new(gpus, events.clone());
         let pool = &config.offer.pool;
@@ -259,63 +232,5 @@ impl Shell {
             logging::drain(LOG_DEADLINE).await;
             events.tell(Input::LogShipped).await;
         });
-    }
-
-    fn start(&mut self, launch: Launch) {
-        let tenant = match self.tenants.of(&launch.setup) {
-            Ok(tenant) => tenant,
-            Err(end) => return self.inputs.push_back(Input::Exited(launch.order.id, end.into())),
-        };
-        self.data.note_user(launch.order.id, tenant.as_ref().map(|tenant| tenant.user.clone()));
-        let inputs = launch.run.uses_a_store().then(|| self.data.prepare(&launch));
-        let checkpoint = launch.order.resumes.then(|| self.checkpoints.restore(&launch.order, &mut self.data));
-        if checkpoint.is_none()
-            && launch.run.upload.is_none()
-            && launch.run.image.is_none()
-            && launch.run.inputs.is_empty()
-        {
-            return self.keepers.start(launch, tenant, None);
-        }
-        let (id, run, setup) = (launch.order.id, launch.run.clone(), launch.setup.clone());
-        let (uploads, docker, events) = (self.uploads.clone(), self.docker.clone(), self.events.clone());
-        let fetch = tokio::spawn(async move {
-            let lease = async {
-                let Some(upload) = &run.upload else { return Ok(None) };
-                let lease = uploads.fetch(upload).await;
-                lease.map(Some).map_err(|error| End::NodeFault(format!("cannot store the upload: {error}")))
-            };
-            let image = async {
-                let Some(image) = &run.image else { return Ok(None) };
-                let delayed = |cause| events.tell(Input::Delayed(id, cause));
-                docker.image_for_task(image, &setup.mirrors, delayed).await.map(Some)
-            };
-            let inputs = async { OptionFuture::from(inputs).await.transpose() };
-            let checkpoint = async { OptionFuture::from(checkpoint).await.transpose() };
-            let fetched = tokio::try_join!(lease, image, inputs, checkpoint).map(|(lease, image, ..)| (lease, image));
-            events.send(Event::Fetched(id, fetched)).await;
-        });
-        self.fetching.insert(id, (launch, tenant, fetch.abort_handle()));
-    }
-
-    fn start_fetched(&mut self, id: AssignmentId, fetched: Result<(Option<Lease>, Option<Image>), End>) {
-        let Some((launch, tenant, _)) = self.fetching.remove(&id) else { return };
-        match fetched {
-            Ok((lease, image)) => {
-                self.leases.extend(lease.map(|lease| (id, lease)));
-                self.keepers.start(launch, tenant, image);
-            }
-            Err(end) => {
-                if let End::NodeFault(cause) = &end {
-                    tracing::warn!("assignment {id} met a fault of this node: {cause}");
-                }
-                self.inputs.push_back(Input::Exited(id, end.into()));
-            }
-        }
-    }
-
-    fn stop(&mut self, id: AssignmentId) {
-        let Some((.., fetch)) = self.fetching.remove(&id) else { return self.keepers.stop(id) };
-        fetch.abort();
-        self.inputs.push_back(Input::NeverStarted(id));
     }
 }
