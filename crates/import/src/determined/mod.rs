@@ -4,7 +4,7 @@ mod launcher;
 mod search;
 
 use crate::{
-    Draft, ImportError, Kind, Locate, Yaml,
+    Draft, ImportError, Kind, Locate, WORK, Yaml,
     account::printable,
     tree::{At, Tree},
     variables::Variables,
@@ -111,7 +111,7 @@ fn container(root: &At, slots: u32, job: &mut Draft) {
         let inside = if inside.starts_with('/') {
             inside.to_owned()
         } else {
-            format!("/muster/work/{}", inside.trim_start_matches("./"))
+            format!("{WORK}/{}", inside.trim_start_matches("./"))
         };
         let mode = if mount.get("read_only").take_flag("volumes") == Some(true) { ":ro" } else { "" };
         is_moved |= inside != host;

@@ -1,11 +1,6 @@
-//! Task factories, and the fields that they fill in a command.
+//! Task factories.
 
-use muster_model::blank;
-
-use super::{
-    data::{self, Data},
-    splice,
-};
+use super::data::{self, Data};
 use crate::{ImportError, Yaml, tree::At};
 
 /// Of values or rows that are written out.
@@ -233,29 +228,4 @@ fn selections(values: &[String], length: usize, is_ordered: bool, repeats: bool)
         picks = Some(Vec::from_iter(longer.take(MOST + 1))).filter(|picks| picks.len() <= MOST)?;
     }
     Some(picks.iter().map(|pick| pick.iter().map(|at| values[*at].clone()).collect()).collect())
-}
-
-/// Python's `str.format`. A field that has no counterpart, such as one with a width, becomes a mark.
-pub fn format(command: &str, fields: &[(String, String)], parameters: &[(String, Vec<String>)]) -> String {
-    let (mut filled, mut rest, mut unnumbered) = (String::new(), command, 0..);
-    while let Some(at) = rest.find(['{', '}']) {
-        let (brace, after) = (&rest[at..=at], &rest[at + 1..]);
-        filled += &rest[..at];
-        rest = match after.split_once('}') {
-            Some((field, after)) if brace == "{" && !field.starts_with('{') => {
-                let name = if field.is_empty() { unnumbered.next().unwrap_or(0).to_string() } else { field.to_owned() };
-                let value = fields.iter().find(|(known, _)| *known == name).map(|(_, value)| {
-                    let parameter = parameters.iter().find(|(name, _)| *value == format!("{{{{{name}}}}}"));
-                    parameter.map_or(value.clone(), |(name, values)| splice::field(&filled, name, values))
-                });
-                filled += &value.unwrap_or_else(|| blank::mark(&format!("what the field {{{field}}} stood for")));
-                after
-            }
-            _ => {
-                filled += brace;
-                after.strip_prefix(brace).unwrap_or(after)
-            }
-        };
-    }
-    filled + rest
 }

@@ -1,11 +1,11 @@
 //! A jobs file. Each entry of `tasks` becomes a job, as it has an image, a command and dependencies of its own.
 
-use muster_model::blank;
+use muster_model::{Span, blank};
 
 use super::{
     KEY_VAULT, Site,
     data::{self, Data},
-    factory, paths, pool, sizes,
+    factory, paths, pool, sizes, splice,
 };
 use crate::{
     Draft, ImportError, Kind, Yaml, braces,
@@ -121,7 +121,7 @@ fn one(task: &Task, after: &[String], site: &Site) -> Result<Vec<Draft>, ImportE
     let typed = task.at.get("command").take("command");
     let command = |fields: Option<&[(String, String)]>| match (typed, fields) {
         (Some(command), Some(fields)) => {
-            factory::format(&braces::mark_in_format(command, &task.parameters), fields, parameters)
+            splice::format(&braces::mark_in_format(command, &task.parameters), fields, parameters)
         }
         (Some(command), None) => braces::mark(command, &task.parameters),
         (None, _) if task.at.get("entrypoint").is_set() => String::new(),
@@ -294,8 +294,7 @@ pub fn duration(at: &At, to: &str) -> Option<String> {
         return None;
     }
     at.take(to);
-    let parts = [(seconds / 3600, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
-    Some(parts.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}")).collect())
+    Some(Span::seconds(seconds).to_string())
 }
 
 /// Variables and volumes, with those of Batch's own that the task uses.

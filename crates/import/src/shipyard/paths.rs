@@ -1,9 +1,8 @@
 //! Azure Batch's folders, and files that are fetched into them.
 
-use crate::{shell, tree::At};
+use crate::{WORK, shell, tree::At};
 
 pub const ROOT: &str = "/mnt/batch/tasks";
-pub const WORK: &str = "/muster/work";
 pub const FOLDERS: [(&str, &str); 5] = [
     ("AZ_BATCH_NODE_ROOT_DIR", ROOT),
     ("AZ_BATCH_NODE_SHARED_DIR", "/mnt/batch/tasks/shared"),

@@ -3,7 +3,7 @@
 use muster_model::blank;
 
 use super::{KEY_VAULT, Site, paths};
-use crate::{Draft, Kind, Yaml, azure, shell, tree::At, variables::Variables};
+use crate::{Draft, Kind, WORK, Yaml, azure, shell, tree::At, variables::Variables};
 
 const OF_POOL: &[(&str, &str)] = &[
     ("autoscale", "Muster launches as many machines as its queue can use, between `min` and `max`"),
@@ -145,8 +145,7 @@ fn commands(spec: &At, phase: &str) -> Vec<Yaml> {
     let listed = spec.get("additional_node_prep.commands").or(spec.get("additional_node_prep_commands")).get(phase);
     let steps = (1..).zip(listed.take_texts("prepare")).map(|(number, command)| {
         let mut variables = Variables::default();
-        for (name, path) in paths::FOLDERS.iter().filter(|(name, path)| command.contains(name) && *path != paths::WORK)
-        {
+        for (name, path) in paths::FOLDERS.iter().filter(|(name, path)| command.contains(name) && *path != WORK) {
             variables.set(name, *path);
         }
         let mut script = format!("cd {}/startup/wd || exit\n", paths::ROOT);

@@ -39,8 +39,7 @@ pub fn write(source: Source, batch: Batch) -> Result<Translation, ImportError> {
 
     let (hidden, plain): (Vec<_>, Vec<_>) =
         batch.export.set.iter().cloned().partition(|(name, value)| secrets::is_secret(name, value));
-    let advice = "Their values were not copied. Store each with `muster secret set NAME`.";
-    draft.set("secrets", Yaml::list(hidden.into_iter().map(|(name, _)| name)).noted(advice));
+    draft.set_secrets(hidden.into_iter().map(|(name, _)| name).collect());
     let variables = batch.variables(&spec, batch.keys.iter().any(|(key, _)| *key == "array"));
     let mut env = Vec::from_iter(variables.into_iter().chain(plain).map(|(name, value)| (name, Yaml::Text(value))));
     let index = batch.lacks_its_array.then(|| "SLURM_ARRAY_TASK_ID".to_owned());

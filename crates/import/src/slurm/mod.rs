@@ -28,7 +28,7 @@ pub fn script_in(source: Source<'_>) -> Option<String> {
 }
 
 /// `None` if the source is no batch script. Every source is offered here first.
-pub fn translate(source: Source<'_>) -> Option<Result<Translation, ImportError>> {
+pub(crate) fn translate(source: Source<'_>) -> Option<Result<Translation, ImportError>> {
     let batch = Batch::read(source.name, script_in(source)?, None);
     Some(batch.and_then(|batch| job_file::write(source, batch)))
 }

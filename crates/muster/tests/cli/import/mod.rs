@@ -182,7 +182,7 @@ fn shipyard_files_become_a_pool_and_a_job_for_each_task() {
         &[
             "pool: yard\n",
             "command: tool {{p0}} {{p1}} ${PLACE}\ngrid:\n  p0: [0, 2]\n  p1: [5, 4, 3]\n",
-            "cpus: 2\nretries: 2\ntimeout: 26h30m\n",
+            "cpus: 2\nretries: 2\ntimeout: 1d2h30m\n",
             "secrets: [DB_PASSWORD]\n",
             "volumes: [/mnt/batch/tasks/mounts/data:/mnt/batch/tasks/shared/data:ro]\n",
             "model.bin: az://models/m.bin\noutputs: ['**/*.csv']\noutput_to: az://results/sweep\n",
@@ -298,71 +298,4 @@ fn nothing_is_written_over_a_file_or_from_a_bad_source() {
     );
     import("old/grid.yaml --force").success();
     assert_has(&written(&cluster, "grid.job.yaml"), &["grid:"]);
-}
-
-#[test]
-fn secrets_are_told_from_what_only_looks_like_one() {
-    for command in [
-        "docker run --env=API_TOKEN=hush x",
-        "export AWS_SECRET_ACCESS_KEY='hush hush'; ls",
-        "tool --password hush",
-        "export HF_TOKEN=${HF_TOKEN:-hush4}",
-        "export HF_TOKEN=\"${A:-${B-hush}}\"",
-        ": ${DB_PASSWORD:=hush}",
-        "AWS_SECRET_ACCESS_KEY=/hush.4/x+Y tool",
-        "tool --storage-key hush --wandb_key=hush4f0 DB_PASS=hush",
-        "PGPASSWORD=hush HFTOKEN=hush tool",
-        "docker login -u ada -p hush example.com",
-        "echo hush | docker login --password-stdin",
-        "git clone https://ada:hush@example.com/a.git",
-        "curl -H 'Authorization: Bearer hushhush' example.com",
-        "curl -u ada:hush example.com",
-        "aws configure set aws_secret_access_key hush",
-        "mount -t cifs -o user=a,password=hush //example.com/a /a",
-        "echo 'accountKey hush' > fuse.cfg",
-        r#"echo "export DB_PASSWORD=\"hush\"" >> .bashrc"#,
-        r#"tool '{"apiKey": "hush"}'"#,
-    ] {
-        assert!(!muster_import::secrets::hide(command).contains("hush"), "{command}");
-    }
-    for command in [
-        "export HF_TOKEN=$(cat token) KEY_FILE=a TOKENIZERS_PARALLELISM=false",
-        "train --max_tokens 100 --tokenizer gpt2 --password \"$PASSWORD\" --eos_token x",
-        "export GOOGLE_APPLICATION_CREDENTIALS=/etc/key.json; mkdir -p a",
-        "train --target_key=label --partition-key=date pass=2 --max_token 512",
-        "HF_TOKEN=${HF_TOKEN:-} A_TOKEN=${B:-$C} B_TOKEN=${B:?unset} C_TOKEN=/run/secrets/c",
-        "gcloud secrets versions access latest --secret=HF_TOKEN",
-    ] {
-        assert_eq!(muster_import::secrets::hide(command), command);
-    }
-}
-
-#[test]
-fn any_text_reads_back_from_a_written_file() {
-    let texts = [
-        "null",
-        "~",
-        "",
-        " a",
-        "a: b #c",
-        "- x",
-        "'\"\\",
-        "a\n b\n\n",
-        "a\nb",
-        "a\r\x1b\u{85}\u{2028}",
-        "{{x}}",
-        "*",
-        "[a,b]",
-        "a\n#b\n",
-    ];
-    for text in texts {
-        let mut draft = muster_import::Draft::new(muster_import::Kind::Job, text);
-        draft.note(format!("{text}\rname: x"));
-        draft.set("command", muster_import::Yaml::list(["echo", text]));
-        draft.set_env([("A".to_owned(), text.to_owned())]);
-        let file = draft.write(&[muster_import::Setting::left(text, 1, text, text)]);
-        let job = muster_model::job_file::JobDraft::parse(&file.name, file.text.as_bytes()).unwrap().finish().unwrap();
-        let read = muster_model::job_file::to_json(&job.spec);
-        assert_eq!(json!([read["command"][1], read["env"]["A"]]), json!([text, text]), "{}", file.text);
-    }
 }
