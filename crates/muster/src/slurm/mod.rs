@@ -7,10 +7,12 @@ mod allocation;
 mod channel;
 mod claims;
 mod file_names;
+mod flags;
 pub mod launcher;
 mod pump;
 mod roll_call;
 mod scontrol;
+mod script;
 mod srun;
 mod steward;
 

@@ -1,25 +1,20 @@
 //! An `each` that is a prefix. It is listed here, once, with the caller's credentials.
 
-use std::{
-    fs::File,
-    io::{self, BufWriter, Seek, Write},
-    thread,
-};
+use std::thread;
 
-use muster_client::Error;
 use muster_model::limits;
 use muster_storage::{Location, Object, Settings, Storage, patiently};
-use serde_json::json;
 
 use crate::{
     cluster::block_on,
     failure::{Failure, Result},
 };
 
+pub const COLUMNS: [&str; 2] = ["name", "url"];
 const RETRIES: u32 = 5;
 
-/// As JSON Lines.
-pub fn list(prefix: &Location) -> Result<File> {
+/// A row for each object.
+pub fn list(prefix: &Location) -> Result<impl Iterator<Item = [String; 2]>> {
     let unlisted = |cause: &dyn std::fmt::Display| Failure::usage(format!("each: cannot list {prefix}: {cause}"));
     let listing = async {
         let (storage, mut retries) = (Storage::new(Settings::from_environment()), 0..RETRIES);
@@ -32,15 +27,6 @@ pub fn list(prefix: &Location) -> Result<File> {
     if objects.is_empty() {
         return Err(Failure::usage(format!("each: there is no object under {prefix}, so the job would have no tasks")));
     }
-    Ok(write(prefix, &objects).map_err(Error::Spool)?)
-}
-
-fn write(prefix: &Location, objects: &[Object]) -> io::Result<File> {
-    let mut lines = BufWriter::new(tempfile::tempfile()?);
-    for Object { location, .. } in objects {
-        writeln!(lines, "{}", json!({"name": location.below(prefix), "url": location}))?;
-    }
-    let mut file = lines.into_inner()?;
-    file.rewind()?;
-    Ok(file)
+    let row = |Object { location, .. }| [location.below(prefix).to_owned(), location.to_string()];
+    Ok(objects.into_iter().map(row))
 }

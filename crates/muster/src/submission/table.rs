@@ -15,9 +15,11 @@ use muster_model::{
 };
 use serde_json::json;
 
-use super::PREVIEW_TASKS;
-use crate::failure::{Failure, Result};
-use crate::input::STDIN;
+use super::{PREVIEW_TASKS, objects};
+use crate::{
+    failure::{Failure, Result},
+    input::STDIN,
+};
 
 pub struct Table {
     /// Its ending gives the format.
@@ -43,11 +45,15 @@ impl Table {
                     _ => Self::from_pipe(path, file, spec),
                 }
             }
-            Each::Prefix(prefix) => Self::from_file("each.jsonl", super::objects::list(prefix)?, spec),
-            Each::Rows { columns, rows } => {
-                Self::from_file("each.jsonl", json_lines(columns, rows).map_err(Error::Spool)?, spec)
-            }
+            Each::Prefix(prefix) => Self::from_rows(&objects::COLUMNS.map(String::from), objects::list(prefix)?, spec),
+            Each::Rows { columns, rows } => Self::from_rows(columns, rows, spec),
         }
+    }
+
+    fn from_rows(columns: &[String], rows: impl IntoIterator<Item: AsRef<[String]>>, spec: &JobSpec) -> Result<Self> {
+        let mut lines = JsonLines::new().map_err(Error::Spool)?;
+        rows.into_iter().try_for_each(|row| lines.add(columns, row.as_ref())).map_err(Error::Spool)?;
+        Self::from_file("each.jsonl", lines.finish().map_err(Error::Spool)?, spec)
     }
 
     fn from_file(path: &str, file: File, spec: &JobSpec) -> Result<Self> {
@@ -82,12 +88,6 @@ impl Table {
         }
         Ok(Self { warnings: reader.warnings(), ..table })
     }
-}
-
-fn json_lines(columns: &[String], rows: &[Vec<String>]) -> io::Result<File> {
-    let mut lines = JsonLines::new()?;
-    rows.iter().try_for_each(|row| lines.add(columns, row))?;
-    lines.finish()
 }
 
 /// A temporary file of rows, with the columns in their order.
