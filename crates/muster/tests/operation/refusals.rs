@@ -70,6 +70,7 @@ fn a_folder_a_database_and_a_storage_stay_with_their_cluster() {
     second.kill();
 
     let fresh = cluster.root().join("fresh");
+    let epoch = ours.sql("SELECT epoch FROM muster.leader");
     let cases: [(&Path, &[&str], &str); 7] = [
         (first.data_dir(), &["--db", &ours.url()], "`muster restore --db`"),
         (first.data_dir(), &["--storage", "file:///tmp/never"], "has files elsewhere"),
@@ -83,6 +84,7 @@ fn a_folder_a_database_and_a_storage_stay_with_their_cluster() {
         let said = refusal(&cluster, folder, flags);
         assert!(said.contains(cause), "{flags:?}: {said}");
     }
+    assert_eq!(ours.sql("SELECT epoch FROM muster.leader"), epoch, "a server that was refused has led");
     let missing = ours.url().replace("/muster?", "/nowhere?");
     assert!(refusal(&cluster, &fresh, &["--db", &missing]).contains("database \"nowhere\" does not exist"));
     cluster.restart_server();
