@@ -168,10 +168,12 @@ def live(page, go):
     expect(page.locator(".row").last).to_be_in_viewport()
     expect(card(page, "Usage")).to_contain_text(re.compile(r"CPU time\d.*Peak memory[\d.,]+ [KM]iB"))
     assert page.evaluate("window.neverReloaded")
+    page.route("**/logs/stdout?*", in_short_pages)
     with page.expect_download() as download:
         button(page, "Download").click()
     numbers = "".join(f"{number}\n" for number in range(1, 3001)).encode()
     assert download.value.path().read_bytes() == b"first line\n" + numbers + b"last \xff"
+    page.unroute_all(behavior="wait")
 
     page.keyboard.press("/")
     page.keyboard.type("FIRST l")
@@ -187,6 +189,13 @@ def live(page, go):
         with watcher.expect_response(re.compile("/v1/status")) as answer:
             pass
         assert answer.value.ok
+
+
+def in_short_pages(route):
+    """As a server answers whose output lies in many small segments."""
+    answer = route.fetch()
+    is_last = len(answer.body()) <= 5000 and answer.headers["muster-complete"] == "true"
+    route.fulfill(body=answer.body()[:5000], headers={"muster-complete": json.dumps(is_last)})
 
 
 def hostile(page, text):
