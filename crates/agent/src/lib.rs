@@ -118,7 +118,8 @@ fn set_up(config: Config) -> anyhow::Result<(Home, Shell)> {
         node: name.clone(),
         boot,
         cgroups,
-        open_files: machine::raise_open_files(),
+        // Each keeper takes two descriptors.
+        open_files: muster_keeper::open_files::raise().unwrap_or_default(),
         tenants: tenants::Tenants::new(home.layout.clone(), config.token_file.clone()),
     };
     let session = home::number_from(&muster_trust::random_secret());

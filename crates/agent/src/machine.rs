@@ -1,7 +1,6 @@
 //! What this machine has to offer.
 
 use muster_model::{Cpus, Gpu, Gpus, Resources, Size, records::Offer};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::Config;
 
@@ -38,12 +37,6 @@ pub fn default_name() -> String {
 fn name_from(host: &str) -> String {
     let name = host.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c), "-");
     Some(name.trim_matches(['-', '.'])).filter(|name| !name.is_empty()).unwrap_or("node").to_owned()
-}
-
-/// Each keeper takes two descriptors. Gives the limit from before, which tasks get back: `select` breaks above 1,024.
-pub fn raise_open_files() -> Option<u64> {
-    let before = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: before.maximum, ..before }).ok().and(before.current)
 }
 
 #[cfg(test)]

@@ -22,6 +22,7 @@ mod memory;
 pub mod messages;
 mod metrics;
 mod mounts;
+pub mod open_files;
 mod outputs;
 pub mod processes;
 mod program;

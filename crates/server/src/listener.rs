@@ -12,10 +12,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use muster_trust::SERVER_NAME;
-use rustix::{
-    net::sockopt,
-    process::{Resource, Rlimit, getrlimit, setrlimit},
-};
+use rustix::net::sockopt;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpSocket, TcpStream},
@@ -55,8 +52,7 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
 }
 
 pub fn listen(socket: TcpSocket) -> io::Result<TcpListener> {
-    let limit = getrlimit(Resource::Nofile);
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+    if let Err(error) = muster_keeper::open_files::raise() {
         tracing::warn!("cannot raise the limit on open files, which bounds the number of nodes: {error}");
     }
     socket.listen(BACKLOG)

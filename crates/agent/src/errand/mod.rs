@@ -19,9 +19,9 @@ use std::{
     thread,
 };
 
-use muster_keeper::processes::Process;
+use muster_keeper::{open_files, processes::Process};
 use muster_model::{PoolFile, Span, Step};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid};
+use rustix::process::setsid;
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::SIGUSR1;
 
@@ -87,9 +87,7 @@ pub fn main() -> ExitCode {
     };
     // Neither fails in a child of the agent.
     let _ = setsid();
-    if order.open_files.is_some() {
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: order.open_files, ..getrlimit(Resource::Nofile) });
-    }
+    let _ = open_files::restore(order.open_files);
     match &order.errand {
         Errand::Step(step) | Errand::Check(step) => command::run(&order, step),
         Errand::Copy(file) => {

@@ -13,12 +13,15 @@ use std::{
     time::Instant,
 };
 
-use muster_keeper::processes::{self, Process};
+use muster_keeper::{
+    open_files,
+    processes::{self, Process},
+};
 use muster_protocol::exec::{FromCommand, Open, Window};
 use muster_user::User;
 use rustix::{
     io::Errno,
-    process::{self as kernel, Resource, Rlimit, Signal, WaitOptions},
+    process::{self as kernel, Signal, WaitOptions},
     pty::{self, OpenptFlags},
     termios::{self, InputModes, OptionalActions, Winsize},
 };
@@ -49,9 +52,7 @@ pub fn start<'a>(
     outlet: &Arc<Outlet>,
 ) -> io::Result<Started> {
     kernel::set_child_subreaper(Some(kernel::getpid()))?;
-    if open_files.is_some() {
-        kernel::setrlimit(Resource::Nofile, Rlimit { current: open_files, ..kernel::getrlimit(Resource::Nofile) })?;
-    }
+    open_files::restore(open_files)?;
     let mut command = processes::this_build("escort");
     command.arg(BECOME_FLAG).arg(serde_json::to_string(&user)?);
     command.arg(OsStr::from_bytes(folder.to_bytes())).args(&open.command);

@@ -31,6 +31,11 @@ fn it_keeps_no_pipe_or_folder_of_its_first_client() {
 }
 
 #[test]
+fn its_tasks_get_the_limit_on_open_files_that_it_began_with() {
+    assert_eq!(shell(&local(), "ulimit -Sn 321; muster run --command 'ulimit -Sn'").success().text(), "321\n");
+}
+
+#[test]
 fn it_leaves_when_idle_and_remembers_its_jobs() {
     let cluster = local();
     let gate = cluster.gate("go");

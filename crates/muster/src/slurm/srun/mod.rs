@@ -18,7 +18,6 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use muster_import::slurm::values;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::iterator::Signals;
 
 use self::{
@@ -42,8 +41,7 @@ pub fn main(mut argv: Vec<OsString>) -> Result<u8> {
     let request = Request::read(&mut words).map_err(anyhow::Error::msg)?;
     argv.drain(..argv.len() - words.len());
     // Each task takes a connection. The tasks are not this process's children, so they keep their limit.
-    let limit = getrlimit(Resource::Nofile);
-    _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    _ = muster_keeper::open_files::raise();
     let (allocation, folder) = Allocation::find()?;
     let usual = Usual {
         tasks: variable("SLURM_NTASKS"),
