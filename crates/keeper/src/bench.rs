@@ -47,6 +47,15 @@ impl Bench {
         }
     }
 
+    /// For a keeper that leaves. No agent may ever come for a folder outside the slot, whose link can be deleted with the
+    /// data folder.
+    pub fn clear(&self) {
+        if self.lent != self.slot.path {
+            // An agent that does come tries again, and gives the cause.
+            let _ = lent::give_up(&self.slot, &self.lent);
+        }
+    }
+
     pub fn user(&self) -> Option<&User> {
         self.header.user.as_deref()
     }

@@ -51,9 +51,14 @@ pub(crate) fn hold(folder: &Path) -> Option<File> {
 /// For a slot whose keeper is gone.
 pub fn remove(slot: &Slot) -> io::Result<()> {
     match fs::read_link(slot.path.join(LINK)) {
-        Ok(folder) if folder.ends_with(name(slot)?) => remove_tree(&folder),
+        Ok(folder) if folder.ends_with(name(slot)?) => give_up(slot, &folder),
         _ => Ok(()),
     }
+}
+
+/// The link goes too, since anybody may take the folder's name.
+pub(crate) fn give_up(slot: &Slot, folder: &Path) -> io::Result<()> {
+    remove_tree(folder).and_then(|()| remove_tree(&slot.path.join(LINK)))
 }
 
 /// Says that root must read only the user's own files from the checkpoint folder in `parent`.

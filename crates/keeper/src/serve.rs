@@ -18,7 +18,7 @@ use muster_model::{
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     io::Errno,
-    process::{Resource, Rlimit, getpid, getrlimit, set_child_subreaper, setrlimit, setsid},
+    process::{getpid, set_child_subreaper, setsid},
 };
 
 use crate::{
@@ -29,6 +29,7 @@ use crate::{
     layout::Slot,
     line::Line,
     messages::{self, FromKeeper, Start, ToKeeper},
+    open_files,
     processes::Process,
     sys::Kernel,
 };
@@ -91,9 +92,7 @@ pub fn run(slot: Slot) -> io::Result<Departure> {
     header.keeper = Process::with_pid(getpid().as_raw_pid());
     let journal = Journal::create(slot.journal(), header.clone())
         .map_err(|error| io::Error::other(format!("it cannot write its journal: {error}")))?;
-    if header.open_files.is_some() {
-        setrlimit(Resource::Nofile, Rlimit { current: header.open_files, ..getrlimit(Resource::Nofile) })?;
-    }
+    open_files::restore(header.open_files)?;
     let _stay = header.cgroups.tree(&header.mark).and_then(Stay::enter);
 
     let mut keeper = Keeper {
@@ -113,6 +112,9 @@ pub fn run(slot: Slot) -> io::Result<Departure> {
         keeper.attend_agent(&ready);
         keeper.attend_task(&ready);
         if let Some(departure) = keeper.departure() {
+            if !keeper.has_survivors {
+                keeper.bench.clear();
+            }
             return Ok(departure);
         }
     }

@@ -3,11 +3,13 @@
 use std::{
     collections::BTreeSet,
     fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
 use muster_keeper::{ABANDONED, layout::Layout, lent, remove_tree};
+use rustix::process::geteuid;
 
 use super::{Retention, shelf};
 
@@ -51,10 +53,37 @@ fn is_a_clusters(path: &Path) -> bool {
 }
 
 fn abandoned_workdirs(slot: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let notes = entries(&lent::folder_of(slot)).filter(|path| path.extension().is_some_and(|it| it == ABANDONED));
+    // In a public place that the system has cleaned, the name may be another user's by now.
+    let is_own = |found: fs::Metadata| found.is_dir() && found.uid() == geteuid().as_raw();
+    let lent = Some(lent::folder_of(slot)).filter(|lent| lent == slot || lent.symlink_metadata().is_ok_and(is_own));
+    let notes = lent.into_iter().flat_map(|lent| entries(&lent));
+    let notes = notes.filter(|path| path.extension().is_some_and(|it| it == ABANDONED));
     notes.map(|note| note.with_extension("")).filter(|folder| folder.symlink_metadata().is_ok())
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_link_in_the_place_of_a_lent_folder_is_not_followed() {
+        let root = tempfile::tempdir().unwrap();
+        let (slot, at) = (Layout(root.path().join("data/cluster")).slot("a"), |name| root.path().join(name));
+        fs::create_dir_all(&slot.path).and(fs::create_dir(at("public"))).unwrap();
+        lent::create(&slot, &at("public")).unwrap();
+        let lent = lent::folder_of(&slot.path);
+        fs::write(lent.join("work"), "").and(fs::write(lent.join("work").with_extension(ABANDONED), "")).unwrap();
+        assert_eq!(abandoned_workdirs(&slot.path).count(), 1);
+
+        fs::rename(&lent, at("elsewhere")).and_then(|()| symlink(at("elsewhere"), &lent)).unwrap();
+        sweep(&slot.layout, Retention::DEFAULT);
+
+        assert!(at("elsewhere/work").exists());
+    }
 }
