@@ -1,6 +1,6 @@
 //! The server's store, as maps. Only a finished commit reaches it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::{
     AssignmentId, JobId, NodeId, PoolSpec, TaskId, TaskIndex,
@@ -24,6 +24,7 @@ pub struct Disk {
     pub pools: BTreeMap<String, PoolSpec>,
     pub machines: BTreeMap<String, Machine>,
     pub events: BTreeMap<String, usize>,
+    pub authors: BTreeSet<String>,
 }
 
 impl Disk {
@@ -48,6 +49,7 @@ impl Disk {
         }
         for event in batch.events {
             *self.events.entry(event.kind).or_default() += 1;
+            self.authors.extend(event.author);
         }
         for job in batch.deleted {
             self.jobs.remove(&job);

@@ -185,6 +185,11 @@ impl Sim {
         self.disk.events.get(kind).copied().unwrap_or(0)
     }
 
+    /// Of all stored events, by name.
+    pub fn authors(&self) -> Vec<&str> {
+        self.disk.authors.iter().map(String::as_str).collect()
+    }
+
     pub fn marks(&self) -> Marks {
         let mut marks = self.server.marks_of_the_dead.clone();
         self.server.core.iter().for_each(|core| marks.absorb(core.marks()));

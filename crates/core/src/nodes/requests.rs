@@ -6,7 +6,7 @@ use muster_model::{
 };
 use muster_protocol::link::{Refusal, ToAgent};
 
-use crate::{Core, Rejection, attempts::Loss};
+use crate::{Core, Rejection, attempts::Loss, scaling::AUTOSCALER};
 
 impl Core {
     pub(crate) fn drain_node(&mut self, name: &str, by: String) -> Result<(), Rejection> {
@@ -73,7 +73,9 @@ impl Core {
             return;
         }
         self.node_event(id, "node_removed", format!("node {name:?} has left the cluster: removed by {by}"));
-        self.gate.batch().events.last_mut().into_iter().for_each(|event| event.author = Some(by.clone()));
+        if let Some(event) = self.gate.batch().events.last_mut().filter(|_| !by.starts_with(AUTOSCALER)) {
+            event.author = Some(by.clone());
+        }
         self.amend_node(id, |record| record.intent = Intent::Removed(by));
         self.send(id, ToAgent::Refused(Refusal::Removed(name)));
         self.hang_up_on(id);

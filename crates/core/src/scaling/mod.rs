@@ -22,6 +22,7 @@ use muster_model::{
     scaling::{CallError, Machine, MachinePhase, Scaling},
 };
 
+pub use self::retirement::AUTOSCALER;
 use self::{calls::Pending, replacement::Budget};
 use crate::{CallId, Core, backoff::Backoff};
 

@@ -13,7 +13,8 @@ use super::Tracked;
 use crate::{Core, Mark, Rejection, attempts::Loss, nodes::Node};
 
 const LOG_WITHIN: Span = Span::seconds(5);
-const AUTOSCALER: &str = "the autoscaler";
+/// Stands where a removal is stored with the name of a token, which has no spaces.
+pub const AUTOSCALER: &str = "the autoscaler";
 
 impl Core {
     /// The decision and the end of placement are one step, so no task can land on a node that is being deleted.

@@ -41,6 +41,14 @@ fn a_pool_grows_to_what_the_queue_can_use_and_shrinks_to_its_min() {
 }
 
 #[test]
+fn the_autoscaler_is_the_author_of_no_event() {
+    let mut cluster = with_pool(|_| {});
+    cluster.submit(tasks(1));
+    cluster.run_until_idle();
+    assert_eq!((cluster.events("node_removed"), cluster.authors()), (1, vec!["user"]));
+}
+
+#[test]
 fn a_queue_that_ends_before_a_machine_could_boot_launches_none() {
     let mut cluster = with_pool(|scaling| scaling.min = 1);
     cluster.run_for(minutes(3));
