@@ -1,7 +1,7 @@
 //! What one task waits for.
 
 use muster_model::{
-    TaskId, counted,
+    LostAfter, OnNodeFault, TaskId, counted,
     records::{Assignment, Contact, Standing, Suspicion},
 };
 use muster_protocol::api::Why;
@@ -65,7 +65,7 @@ impl Core {
         let state = if copy.is_running() { "running" } else { "pending" };
         match self.why_delayed(job) {
             _ if !is_heard || copy.standing == Standing::Stranded => {
-                format!("is {state} on node {name:?}, which is silent; it runs elsewhere once lost_after has passed")
+                format!("is {state} on node {name:?}, which is silent; {}", self.prospect(job, copy))
             }
             _ if let Some(reason) = self.why_stopped_early(copy) => format!("is being {reason}"),
             _ if copy.stop.is_some() => format!("is being stopped on node {name:?}"),
@@ -75,6 +75,18 @@ impl Core {
             _ if copy.is_running() => format!("is running on node {name:?}, as attempt {}", copy.number),
             Some(delay) => format!("is pending: {delay}"),
             None => format!("is pending: it is queued on node {name:?}, and starts as soon as a slot is free there"),
+        }
+    }
+
+    /// What becomes of an assignment if its node stays silent.
+    fn prospect(&self, job: &Job, copy: &Assignment) -> String {
+        if self.patience_with(copy) == LostAfter::Never {
+            let name = self.name_of(copy.node);
+            format!("its lost_after is never, so it waits; if the node is gone for good: muster node remove {name}")
+        } else if copy.stop.is_none() && job.header.spec.on_node_fault == OnNodeFault::Rerun {
+            "it runs elsewhere once lost_after has passed".to_owned()
+        } else {
+            "it is given up once lost_after has passed".to_owned()
         }
     }
 

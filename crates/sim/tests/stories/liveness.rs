@@ -1,4 +1,4 @@
-use muster_model::{JobId, LostAfter, NodeState, Outcome, Span};
+use muster_model::{JobId, LostAfter, NodeState, Outcome, Span, TaskId, TaskIndex};
 use muster_sim::{Direction, Fault, Plan, Sim, tasks};
 
 use crate::{count, minutes, outcomes, seconds};
@@ -146,6 +146,28 @@ fn a_task_that_must_not_start_twice_fails_with_its_node() {
     cluster.inject(Fault::Die(0));
     cluster.run_until_idle();
     assert_eq!((cluster.starts(job), cluster.counts(job).failed), (vec![1; 6], 2));
+}
+
+#[test]
+fn why_tells_what_will_become_of_a_task_on_a_silent_node() {
+    for (plan, is_canceled, prospect) in [
+        (tasks(1), false, "it runs elsewhere once lost_after"),
+        (tasks(1), true, "it is given up once lost_after"),
+        (tasks(1).never_twice(), false, "it is given up once lost_after"),
+        (tasks(1).lost_after(LostAfter::Never), false, "gone for good: muster node remove n0"),
+        (tasks(1).lost_after(LostAfter::Never), true, "it is given up once lost_after"),
+    ] {
+        let mut cluster = Sim::with_nodes(1);
+        let job = cluster.submit(plan.lasting(minutes(30)));
+        cluster.run_for(seconds(1));
+        cluster.inject(Fault::Die(0));
+        if is_canceled {
+            cluster.cancel(job);
+        }
+        cluster.run_for(seconds(30));
+        let why = cluster.core().why_task(TaskId { job, index: TaskIndex(0) }).unwrap().summary;
+        assert!(why.contains(prospect), "{why}");
+    }
 }
 
 #[test]
