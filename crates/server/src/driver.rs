@@ -21,12 +21,12 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::{
     activity::{Activity, Busy},
+    blocking::blocking,
     clock::Clock,
     commits,
     link::{Outbox, Outgoing},
     machines::Machines,
     news::News,
-    records::blocking,
     vitals::Vitals,
 };
 

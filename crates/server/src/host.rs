@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::{
-    Config, authority::Authority, config::Database, folder::DataFolder, host_names, listener, pairing,
-    records::blocking, standby, stored::Stored, vault::Objects, vitals::lock,
+    Config, authority::Authority, blocking::blocking, config::Database, folder::DataFolder, host_names, listener,
+    pairing, standby, stored::Stored, vault::Objects, vitals::lock,
 };
 
 pub struct Host {

@@ -3,6 +3,7 @@
 mod activity;
 mod authority;
 pub mod backup;
+mod blocking;
 mod certificates;
 mod checkpoints;
 mod clock;

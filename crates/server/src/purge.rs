@@ -9,9 +9,9 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     Parts,
+    blocking::blocking,
     files::Kind,
     news::{self, Topic},
-    records::blocking,
 };
 
 /// Soon enough for a local cluster, which may live for only a few minutes.

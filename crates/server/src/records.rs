@@ -5,6 +5,8 @@ use std::sync::Arc;
 use muster_store::{Store, View};
 use tokio::sync::Semaphore;
 
+use crate::blocking::in_turn;
+
 const READS_AT_ONCE: usize = 4;
 
 pub struct Records {
@@ -31,8 +33,7 @@ impl Records {
         T: Send + 'static,
         E: From<muster_store::Error> + Send + 'static,
     {
-        let store = self.store.clone();
-        in_turn(&self.reads, move || store.read(query)).await
+        self.with(&self.reads, |store| store.read(query)).await
     }
 
     /// For a query that also reads packs. Their storage may be slow, and must hold up no other.
@@ -44,32 +45,20 @@ impl Records {
         T: Send + 'static,
         E: From<muster_store::Error> + Send + 'static,
     {
-        let store = self.store.clone();
-        in_turn(&self.output_reads, move || store.read(query)).await
+        self.with(&self.output_reads, |store| store.read(query)).await
     }
 
     /// For what the core does not decide.
     pub async fn write<T: Send + 'static>(&self, change: impl FnOnce(&Store) -> T + Send + 'static) -> T {
-        let store = self.store.clone();
-        in_turn(&self.writes, move || change(&store)).await
+        self.with(&self.writes, change).await
     }
-}
 
-/// The work keeps its turn until it is done, even if its caller has left.
-pub async fn in_turn<T: Send + 'static>(turns: &Arc<Semaphore>, work: impl FnOnce() -> T + Send + 'static) -> T {
-    let turn = turns.clone().acquire_owned().await;
-    blocking(move || {
-        let _turn = turn;
-        work()
-    })
-    .await
-}
-
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_)) => std::future::pending().await,
+    async fn with<T: Send + 'static>(
+        &self,
+        turns: &Arc<Semaphore>,
+        work: impl FnOnce(&Store) -> T + Send + 'static,
+    ) -> T {
+        let store = self.store();
+        in_turn(turns, move || work(&store)).await
     }
 }

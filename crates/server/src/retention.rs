@@ -16,7 +16,7 @@ use muster_model::{JobId, Size, Span};
 use muster_store::{KeptJob, Setting, Store};
 use tokio::time::{Instant, sleep};
 
-use crate::{Parts, files::Kind, records::blocking};
+use crate::{Parts, blocking::blocking, files::Kind};
 
 /// The author of its deletes. No token can have this name.
 const AUTHOR: &str = "the server's retention";

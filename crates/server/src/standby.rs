@@ -10,7 +10,7 @@ use muster_store::{Address, Candidate, Error, OpenError, Setting, TokenRecord};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    authority::Authority, host::Host, listener, records::blocking, stored::Stored, tokens, vault::Objects,
+    authority::Authority, blocking::blocking, host::Host, listener, stored::Stored, tokens, vault::Objects,
     vitals::Vitals,
 };
 

@@ -22,11 +22,11 @@ use super::{
 };
 use crate::{
     authority::{Authority, CERTIFICATE_FILE, KEY_FILE},
+    blocking::blocking,
     clock,
     config::{DATABASE_FILE, Database},
     folder::{DataFolder, LOCK_FILE, private_file, remove_folder, remove_if_there, sync_folder},
     pairing,
-    records::blocking,
     vault::{Objects, SHELVES, Vault},
 };
 

@@ -15,11 +15,11 @@ use tokio::{runtime::Handle, sync::OwnedRwLockWriteGuard};
 use super::{FORMAT, MANIFEST, Manifest, SUMS, TOKEN_FILES, read::Hashing};
 use crate::{
     authority::{Authority, CERTIFICATE_FILE, KEY_FILE},
+    blocking::blocking,
     clock,
     config::{DATABASE_FILE, Database},
     folder::{DRAFTS, DataFolder},
     pairing,
-    records::blocking,
     vault::{Objects, Vault},
 };
 

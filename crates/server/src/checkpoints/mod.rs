@@ -21,8 +21,8 @@ use muster_protocol::wire;
 use tokio::sync::{OwnedMutexGuard, Semaphore};
 
 use crate::{
+    blocking::in_turn,
     folder::{DataFolder, private_file, remove_if_there},
-    records::in_turn,
     vault::Vault,
     vitals::lock,
 };

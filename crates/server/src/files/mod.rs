@@ -21,8 +21,8 @@ use tokio::sync::Semaphore;
 use self::draft::Draft;
 pub use self::table::{Rows, Table};
 use crate::{
+    blocking::in_turn,
     folder::{CACHE, DRAFTS, DataFolder, remove_if_there},
-    records::in_turn,
     vault::Vault,
     vitals::lock,
 };

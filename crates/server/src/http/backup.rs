@@ -11,7 +11,7 @@ use futures_util::{StreamExt, stream};
 use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 use super::{Problem, Result, State, access::Admin, openapi::files::Binary};
-use crate::{backup::Backup, records::blocking};
+use crate::{backup::Backup, blocking::blocking};
 
 const PIECE_BYTES: usize = 256 << 10;
 

@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use super::{Problem, Result};
-use crate::{Parts, connections::Pace, output::Room, records::blocking};
+use crate::{Parts, blocking::blocking, connections::Pace, output::Room};
 
 const DISCARD_DEADLINE: Duration = Duration::from_secs(30);
 /// For how long a chunk that is still arriving may keep others from the memory that they share.

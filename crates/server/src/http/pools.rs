@@ -20,8 +20,8 @@ use super::{
 };
 use crate::{
     Parts,
+    blocking::blocking,
     files::{Claim, Files},
-    records::blocking,
 };
 
 /// The pools that have a file or a node, by name, without `spec`

@@ -21,7 +21,7 @@ use super::{
     query::{Limit, Path, Query},
     tasks::{self, PAGE_BYTES, Parameters},
 };
-use crate::{Parts, records::blocking};
+use crate::{Parts, blocking::blocking};
 
 /// Stores all that follows from a chunk of an attempt's metrics, and gives the part of it that is to be stored next. In
 /// that order a crash loses nothing, since the agent then sends the chunk again.

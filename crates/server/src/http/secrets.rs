@@ -13,7 +13,7 @@ use super::{
     body,
     query::{ByName, Path, Query},
 };
-use crate::{news::Topic, records::blocking, secrets::SecretError};
+use crate::{blocking::blocking, news::Topic, secrets::SecretError};
 
 /// JSON may spell a byte in six.
 const REQUEST: Size = Size(7 * secrets::LONGEST_VALUE.0);

@@ -19,8 +19,8 @@ use muster_protocol::api;
 use super::{Problem, Result, State, access::User, body, jobs};
 use crate::{
     Parts,
+    blocking::blocking,
     files::{Claim, Files, Kind},
-    records::blocking,
 };
 
 const KEY_BYTES: usize = 256;

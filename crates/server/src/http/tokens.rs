@@ -11,7 +11,7 @@ use super::{
     body,
     query::{ByName, Path, Query},
 };
-use crate::{news::Topic, records::blocking};
+use crate::{blocking::blocking, news::Topic};
 
 /// Tokens, by name, without their secrets
 #[utoipa::path(get, path = "/v1/tokens", responses((status = 200, body = Vec<api::Token>)))]

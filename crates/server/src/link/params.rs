@@ -7,8 +7,8 @@ use muster_model::{FileId, JobId, Params, TaskId};
 use tokio::time::sleep;
 
 use crate::{
+    blocking::blocking,
     files::{Files, Kind, Rows, Table},
-    records::blocking,
 };
 
 const PAUSE: Duration = Duration::from_secs(2);

@@ -15,8 +15,8 @@ use ring::digest::{Context, SHA256};
 use tokio::sync::Mutex;
 
 use crate::{
+    blocking::blocking,
     files::{Files, Kind},
-    records::blocking,
 };
 
 #[derive(Clone)]

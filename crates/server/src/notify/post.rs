@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use url::Url;
 
-use crate::records::blocking;
+use crate::blocking::blocking;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 

@@ -14,13 +14,13 @@ use muster_trust::Token;
 
 use crate::{
     Parts,
+    blocking::blocking,
     http::{
         Problem, Result, State,
         access::{self, Viewer},
         openapi::Access,
     },
     news::Topic,
-    records::blocking,
     sessions::{SESSION_PREFIX, TICKET_PREFIX},
 };
 
