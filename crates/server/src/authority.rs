@@ -69,19 +69,19 @@ impl Authority {
 
     /// Reads a key and its certificate, and gives the folder its copy of the latter.
     pub fn publish(folder: &DataFolder, stored: &str) -> Result<Self> {
-        let (authority, certificate) = Self::parse(stored).context("the authority is damaged")?;
-        if folder.read(CERTIFICATE_FILE)?.as_deref() != Some(certificate) {
-            folder.replace(CERTIFICATE_FILE, certificate, 0o644)?;
+        let authority = Self::parse(stored).context("the authority is damaged")?;
+        if folder.read(CERTIFICATE_FILE)?.as_ref() != Some(&authority.pem) {
+            folder.replace(CERTIFICATE_FILE, &authority.pem, 0o644)?;
         }
         Ok(authority)
     }
 
-    fn parse(stored: &str) -> Result<(Self, &str)> {
+    fn parse(stored: &str) -> Result<Self> {
         let (key, pem) = stored.split_at(stored.find(CERTIFICATE_START).context("it holds no certificate")?);
         let (key, certificate) = (KeyPair::from_pem(key)?, CertificateDer::from_pem_slice(pem.as_bytes())?);
         let public = key.public_key_raw();
         ensure!(certificate.windows(public.len()).any(|bytes| bytes == public), "its certificate is of another key");
-        Ok((Self { key, certificate, pem: pem.to_owned() }, pem))
+        Ok(Self { key, certificate, pem: pem.to_owned() })
     }
 
     pub fn fingerprint(&self) -> Fingerprint {

@@ -9,10 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_model::records::{Batch, Event};
-use muster_store::{Committed, Store};
+use muster_model::records::Batch;
+use muster_store::Store;
 
-use crate::{driver::CoreHandle, news::News, vitals::Vitals};
+use crate::{driver::CoreHandle, events, news::News, vitals::Vitals};
 
 const IDLE_AFTER: Duration = Duration::from_millis(500);
 
@@ -30,7 +30,7 @@ pub fn start(vitals: &Vitals, store: Arc<Store>, news: Arc<News>, core: CoreHand
             core.committed();
             meters.count_commit(&batch, took);
             news.publish_commit(&batch);
-            log_events(&batch.events, &committed);
+            events::log(&batch.events, &committed);
         }
         Ok(())
     })?;
@@ -44,13 +44,4 @@ fn next(batches: &Receiver<Batch>, store: &Store) -> Option<Batch> {
         }
         batches.recv().ok()
     })
-}
-
-pub fn log_events(events: &[Event], committed: &Committed) {
-    for Event { kind, message, job, node, pool, author, .. } in events {
-        tracing::info!(kind, job = job.map(|job| job.0), node, pool, author, "{message}");
-    }
-    if let Some(error) = &committed.events_lost {
-        tracing::warn!("the last {} events could not be stored: {error}", events.len());
-    }
 }

@@ -61,11 +61,9 @@ impl DataFolder {
     }
 
     pub fn read(&self, name: &str) -> Result<Option<String>> {
-        match fs::read(self.path(name)) {
-            Ok(bytes) => Ok(Some(String::from_utf8_lossy(&bytes).into_owned())),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error).with_context(|| format!("cannot read {}", self.path(name).display())),
-        }
+        let path = self.path(name);
+        let bytes = unless_gone(fs::read(&path)).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 
     /// A crash leaves the old content or the new. The new is certain after [`Self::sync`].
@@ -95,12 +93,16 @@ pub fn sync_folder(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
+pub fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    result.map(Some).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(error) })
+}
+
 pub fn remove_if_there(path: &Path) -> io::Result<()> {
-    fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    unless_gone(fs::remove_file(path)).map(drop)
 }
 
 pub fn remove_folder(path: &Path) -> io::Result<()> {
-    fs::remove_dir_all(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    unless_gone(fs::remove_dir_all(path)).map(drop)
 }
 
 pub fn create_private(path: &Path) -> io::Result<()> {

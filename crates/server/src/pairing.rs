@@ -2,7 +2,7 @@
 //! output for forgotten and delete them, and would replace its tokens.
 
 use std::{
-    fs, io,
+    fs,
     os::unix::fs::MetadataExt,
     path::{self, Path, PathBuf},
 };
@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::{
     authority::{CERTIFICATE_FILE, KEY_FILE},
-    folder::DataFolder,
+    folder::{DataFolder, unless_gone},
 };
 
 /// Holds the database's path, relative if that is in the folder.
@@ -60,10 +60,9 @@ pub fn check_shared(folder: &DataFolder) -> Result<()> {
 
 /// Its SQLite file.
 pub fn database_of(folder: &Path) -> Result<Option<PathBuf>> {
-    match fs::read_to_string(folder.join(NOTE)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        noted => Ok(Some(folder.join(noted.with_context(|| format!("cannot read {}", folder.join(NOTE).display()))?))),
-    }
+    let note = folder.join(NOTE);
+    let noted = unless_gone(fs::read_to_string(&note)).with_context(|| format!("cannot read {}", note.display()))?;
+    Ok(noted.map(|noted| folder.join(noted)))
 }
 
 pub fn note(folder: &DataFolder, database: &Path) -> Result<()> {

@@ -5,10 +5,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use muster_model::{
-    records::Event,
-    secrets::{MOST_IN_A_CLUSTER, Value},
-};
+use muster_model::secrets::{MOST_IN_A_CLUSTER, Value};
 use muster_protocol::api;
 use muster_store::{SecretRecord, Store};
 use ring::{
@@ -16,7 +13,7 @@ use ring::{
     rand::{SystemRandom, generate},
 };
 
-use crate::{clock, commits, vitals::lock};
+use crate::{clock, events, vitals::lock};
 
 /// The first byte of a sealed value. A random nonce follows, and then the value under AES-256-GCM.
 const SEAL_VERSION: u8 = 1;
@@ -86,11 +83,11 @@ impl Secrets {
         if is_new && lock(&self.by_name).len() >= MOST_IN_A_CLUSTER {
             return Err(SecretError::TooMany);
         }
-        let events =
-            [event("secret_set", by, format!("{by} {} the secret {name}", if is_new { "set" } else { "changed" }))];
+        let message = format!("{by} {} the secret {name}", if is_new { "set" } else { "changed" });
+        let events = [events::now("secret_set", Some(by), message)];
         let sealed = self.seal.close(&name, &value).ok_or(SecretError::Unsealed)?;
         let record = SecretRecord { name: name.clone(), sealed, author: by.to_owned(), updated: clock::wall() };
-        commits::log_events(&events, &self.store.put_secret(&record, &events)?);
+        events::log(&events, &self.store.put_secret(&record, &events)?);
         let secret = present(record);
         lock(&self.by_name).insert(name, (secret.clone(), Some(value)));
         Ok(secret)
@@ -102,8 +99,8 @@ impl Secrets {
         if !self.has(&name) {
             return Err(SecretError::Unknown(name));
         }
-        let events = [event("secret_deleted", by, format!("{by} deleted the secret {name}"))];
-        commits::log_events(&events, &self.store.delete_secret(&name, &events)?);
+        let events = [events::now("secret_deleted", Some(by), format!("{by} deleted the secret {name}"))];
+        events::log(&events, &self.store.delete_secret(&name, &events)?);
         lock(&self.by_name).remove(&name);
         Ok(())
     }
@@ -111,11 +108,6 @@ impl Secrets {
 
 fn present(SecretRecord { name, author, updated, .. }: SecretRecord) -> api::Secret {
     api::Secret { name, author, updated: updated.into() }
-}
-
-fn event(kind: &str, by: &str, message: String) -> Event {
-    let author = Some(by.to_owned());
-    Event { time: clock::wall(), kind: kind.into(), message, job: None, node: None, pool: None, author }
 }
 
 /// A value opens only under the name that it was sealed with.

@@ -13,7 +13,7 @@ use muster_model::{
 use muster_store::{Store, TokenRecord};
 use muster_trust::{Fingerprint, Token};
 
-use crate::{authority::Authority, clock, commits, folder::DataFolder, vitals::lock};
+use crate::{authority::Authority, clock, events, folder::DataFolder, vitals::lock};
 
 pub struct Tokens {
     store: Arc<Store>,
@@ -54,9 +54,9 @@ impl Tokens {
     }
 
     fn provide(&self, folder: &DataFolder, issuer: &Authority, role: Role, name: &str) -> anyhow::Result<()> {
-        let file = format!("{role}.token");
-        let held = folder.read(&file)?.and_then(|text| text.parse::<Token>().ok());
-        let held = held.filter(|token| token.authority() == self.authority).and_then(|token| self.find(&token));
+        let held = read_file(folder, role)?
+            .filter(|token| token.authority() == self.authority)
+            .and_then(|token| self.find(&token));
         if held.is_some_and(|record| record.role == role) {
             return Ok(());
         }
@@ -74,10 +74,14 @@ impl Tokens {
         let (_, record) = self.generate(free, role, 1);
         let token = derive(issuer, &record);
         let record = TokenRecord { hash: Digest(token.hash()), in_data_folder: true, ..record };
-        let event = event("token_created", None, format!("{role} token {:?} created for the file {file}", record.name));
+        let event = events::now(
+            "token_created",
+            None,
+            format!("{role} token {:?} created for the file {}", record.name, file_of(role)),
+        );
         let replaced = replaced.into_iter().map(|record| record.name).collect::<Vec<_>>();
         self.change(&replaced, &[record], event).context("cannot store a token")?;
-        folder.replace(&file, &format!("{}\n", token.reveal()), 0o600)
+        write_file(folder, role, &token)
     }
 
     pub fn find(&self, token: &Token) -> Option<TokenRecord> {
@@ -101,7 +105,7 @@ impl Tokens {
         if self.list().iter().any(|record| record.name == name) {
             return Err(TokenError::NameTaken(name));
         }
-        let event = event("token_created", Some(by), format!("{role} token {name:?} created by {by}"));
+        let event = events::now("token_created", Some(by), format!("{role} token {name:?} created by {by}"));
         let (token, record) = self.generate(name, role, share);
         self.change(&[], std::slice::from_ref(&record), event)?;
         Ok((token, record))
@@ -115,7 +119,7 @@ impl Tokens {
         if *role == Role::Admin && others.iter().all(|record| record.role != Role::Admin) {
             return Err(TokenError::LastAdmin(name));
         }
-        let event = event("token_revoked", Some(by), format!("{role} token {name:?} revoked by {by}"));
+        let event = events::now("token_revoked", Some(by), format!("{role} token {name:?} revoked by {by}"));
         Ok(self.change(&[name], &[], event)?)
     }
 
@@ -132,7 +136,7 @@ impl Tokens {
         by_hash.retain(|_, record| !revoked.contains(&record.name));
         by_hash.extend(added.iter().map(|record| (record.hash, record.clone())));
         drop(by_hash);
-        commits::log_events(&events, &committed);
+        events::log(&events, &committed);
         Ok(())
     }
 }
@@ -144,28 +148,31 @@ fn derive(issuer: &Authority, record: &TokenRecord) -> Token {
 /// Writes the `admin.token` and `join.token` that another server of the cluster has made.
 pub fn copy_files(folder: &DataFolder, issuer: &Authority, known: &[TokenRecord]) -> anyhow::Result<()> {
     for record in known.iter().filter(|record| record.in_data_folder) {
-        let (file, token) = (format!("{}.token", record.role), derive(issuer, record));
+        let token = derive(issuer, record);
         let is_its = |token: &Token| Digest(token.hash()) == record.hash;
-        if folder.read(&file)?.and_then(|text| text.parse().ok()).is_some_and(|held| is_its(&held)) {
+        if read_file(folder, record.role)?.is_some_and(|held| is_its(&held)) {
             continue;
         }
         if is_its(&token) {
-            folder.replace(&file, &format!("{}\n", token.reveal()), 0o600)?;
+            write_file(folder, record.role, &token)?;
         } else {
-            tracing::warn!("this server cannot write {file}; copy it from the data folder that has it");
+            tracing::warn!(
+                "this server cannot write {}; copy it from the data folder that has it",
+                file_of(record.role)
+            );
         }
     }
     Ok(())
 }
 
-fn event(kind: &str, by: Option<&str>, message: String) -> Event {
-    Event {
-        time: clock::wall(),
-        kind: kind.into(),
-        message,
-        job: None,
-        node: None,
-        pool: None,
-        author: by.map(str::to_owned),
-    }
+pub fn file_of(role: Role) -> String {
+    format!("{role}.token")
+}
+
+fn read_file(folder: &DataFolder, role: Role) -> anyhow::Result<Option<Token>> {
+    Ok(folder.read(&file_of(role))?.and_then(|text| text.parse().ok()))
+}
+
+fn write_file(folder: &DataFolder, role: Role, token: &Token) -> anyhow::Result<()> {
+    folder.replace(&file_of(role), &format!("{}\n", token.reveal()), 0o600)
 }

@@ -22,7 +22,7 @@ pub use self::{
     restore::{Destination, Restored, restore},
     write::of_stopped_server,
 };
-use crate::folder::DataFolder;
+use crate::{folder::DataFolder, hashing::Hashing};
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "backup.json";
@@ -36,6 +36,11 @@ struct Manifest {
     format: u32,
     muster: String,
     made: WallTime,
+}
+
+/// As `sha256sum` writes it.
+fn sum_line<R>(content: Hashing<R>, name: &str) -> String {
+    format!("{}  {name}\n", content.finish().1)
 }
 
 /// A server would take such a folder for a new cluster's.

@@ -8,10 +8,9 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use muster_model::WallTime;
-use ring::digest;
 
-use super::{FORMAT, MANIFEST, Manifest, SUMS, TOKEN_FILES};
-use crate::{authority::KEY_FILE, config::DATABASE_FILE, vault::SHELVES};
+use super::{FORMAT, MANIFEST, Manifest, SUMS, TOKEN_FILES, sum_line};
+use crate::{authority::KEY_FILE, config::DATABASE_FILE, hashing::Hashing, vault::SHELVES};
 
 const NO_BACKUP: &str = "it is not a backup that `muster backup` made";
 
@@ -20,28 +19,6 @@ pub struct Summary {
     pub made: WallTime,
     /// Tables, uploads, packs of output, and checkpoints.
     pub files: u64,
-}
-
-pub struct Hashing<R> {
-    content: R,
-    hash: digest::Context,
-}
-
-impl<R> Hashing<R> {
-    pub fn new(content: R) -> Self {
-        Self { content, hash: digest::Context::new(&digest::SHA256) }
-    }
-
-    /// As `sha256sum` writes it.
-    pub fn line(self, name: &str) -> String {
-        format!("{}  {name}\n", hex::encode(self.hash.finish()))
-    }
-}
-
-impl<R: Read> Read for Hashing<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.content.read(buffer).inspect(|length| self.hash.update(&buffer[..*length]))
-    }
 }
 
 /// Blocks.
@@ -67,7 +44,7 @@ pub fn read(path: &Path, mut see: impl FnMut(&str, &mut dyn Read) -> Result<()>)
         "it has format {format}, from Muster {muster}, and this one reads up to {FORMAT}; upgrade"
     );
 
-    let (mut sums, mut files, mut essentials) = (content.line(MANIFEST), 0, vec![DATABASE_FILE, KEY_FILE]);
+    let (mut sums, mut files, mut essentials) = (sum_line(content, MANIFEST), 0, vec![DATABASE_FILE, KEY_FILE]);
     for entry in entries {
         let mut entry = entry.context("it is damaged or cut short")?;
         let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
@@ -91,7 +68,7 @@ pub fn read(path: &Path, mut see: impl FnMut(&str, &mut dyn Read) -> Result<()>)
         let mut content = Hashing::new(entry);
         see(&name, &mut content)?;
         io::copy(&mut content, &mut io::sink()).context("it is damaged or cut short")?;
-        sums += &content.line(&name);
+        sums += &sum_line(content, &name);
     }
     bail!("it is cut short")
 }

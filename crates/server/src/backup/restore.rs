@@ -25,13 +25,15 @@ use crate::{
     blocking::blocking,
     clock,
     config::{DATABASE_FILE, Database},
-    folder::{DataFolder, LOCK_FILE, private_file, remove_folder, remove_if_there, sync_folder},
-    pairing,
+    folder::{DataFolder, LOCK_FILE, private_file, remove_folder, remove_if_there},
+    pairing, tokens,
     vault::{Objects, SHELVES, Vault},
 };
 
-/// Holds the prefix that this restore found free.
-const CLAIMED: &str = "restoring/storage";
+/// The file that holds the prefix which this restore found free.
+fn claim_file() -> String {
+    format!("{STAGE}/storage")
+}
 
 pub struct Destination {
     pub data_dir: PathBuf,
@@ -86,11 +88,11 @@ impl Earlier {
         }
         for entry in fs::read_dir(folder.path(STAGE)).into_iter().flatten() {
             let path = entry?.path();
-            if path != folder.path(CLAIMED) {
+            if path != folder.path(&claim_file()) {
                 fs::remove_file(path)?;
             }
         }
-        Ok(Self { database, prefix: folder.read(CLAIMED)? })
+        Ok(Self { database, prefix: folder.read(&claim_file())? })
     }
 }
 
@@ -131,7 +133,7 @@ fn unpack(
     {
         bail!("a cluster keeps its files under {prefix}; a restore replaces nothing, so name a new prefix");
     }
-    storage.map_or(Ok(()), |prefix| folder.replace(CLAIMED, &prefix.to_string(), 0o600))?;
+    storage.map_or(Ok(()), |prefix| folder.replace(&claim_file(), &prefix.to_string(), 0o600))?;
     let vault = Vault::new(folder, store.clone(), objects);
     let summary = read::read(backup, |name, content| {
         let draft = stage.join(if is_stored_file(name) { "file" } else { name });
@@ -148,8 +150,7 @@ fn unpack(
     records.set(Setting::Authority, store.is_shared().then_some(&key))?;
     records.set(Setting::Storage, storage.map(Location::to_string).as_deref())?;
     // The server would replace a token whose file is missing, and so void it.
-    let is_fileless =
-        |token: &TokenRecord| token.in_data_folder && !stage.join(format!("{}.token", token.role)).exists();
+    let is_fileless = |token: &TokenRecord| token.in_data_folder && !stage.join(tokens::file_of(token.role)).exists();
     let fileless = records.read(|view| view.tokens())?.into_iter().filter(is_fileless);
     let fileless: Vec<_> = fileless.map(|token| TokenRecord { in_data_folder: false, ..token }).collect();
     records.change_tokens(&[], &fileless, &[])?;
@@ -160,7 +161,7 @@ fn unpack(
     for name in keys.filter(|name| stage.join(name).exists()) {
         folder.replace(name, &fs::read_to_string(stage.join(name))?, 0o600)?;
     }
-    sync_folder(&folder.path(""))?;
+    folder.sync()?;
     vault.objects().map_or(Ok(()), |objects| objects.claim(authority.fingerprint()))?;
     store.replace_with(&records).with_context(|| format!("cannot write to the database {database}"))?;
     Ok(Restored { summary, jobs, held })

@@ -12,13 +12,14 @@ use muster_store::{Candidate, Setting, Store};
 use tempfile::TempDir;
 use tokio::{runtime::Handle, sync::OwnedRwLockWriteGuard};
 
-use super::{FORMAT, MANIFEST, Manifest, SUMS, TOKEN_FILES, read::Hashing};
+use super::{FORMAT, MANIFEST, Manifest, SUMS, TOKEN_FILES, sum_line};
 use crate::{
     authority::{Authority, CERTIFICATE_FILE, KEY_FILE},
     blocking::blocking,
     clock,
     config::{DATABASE_FILE, Database},
     folder::{DRAFTS, DataFolder},
+    hashing::Hashing,
     pairing,
     vault::{Objects, Vault},
 };
@@ -94,7 +95,7 @@ impl<W: Write> Archive<W> {
         header.set_gid(0);
         let mut content = Hashing::new(content);
         self.tar.append_data(&mut header, name, &mut content)?;
-        self.sums += &content.line(name);
+        self.sums += &sum_line(content, name);
         Ok(())
     }
 

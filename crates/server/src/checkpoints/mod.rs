@@ -12,7 +12,7 @@ use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader},
     os::unix::fs::FileExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, Mutex, Weak},
 };
 
@@ -22,7 +22,7 @@ use tokio::sync::{OwnedMutexGuard, Semaphore};
 
 use crate::{
     blocking::in_turn,
-    folder::{DataFolder, private_file, remove_if_there},
+    folder::{DataFolder, private_file, remove_if_there, unless_gone},
     vault::Vault,
     vitals::lock,
 };
@@ -85,10 +85,7 @@ impl Shelves {
 
     /// Puts the draft durably beside the task's checkpoint. False if it is not this archive.
     pub fn shelve(&self, id: AssignmentId, task: TaskId, archive: Archive) -> io::Result<bool> {
-        let draft = match File::open(self.draft(id)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
-            draft => draft?,
-        };
+        let Some(draft) = unless_gone(File::open(self.draft(id)))? else { return Ok(false) };
         if draft.metadata()?.len() != archive.bytes || checksum(&draft)? != archive.checksum {
             return Ok(false);
         }
@@ -119,18 +116,12 @@ impl Shelves {
     }
 
     fn drafts(&self) -> io::Result<Vec<AssignmentId>> {
-        Ok(paths_in(&self.drafts)?.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect())
+        let entries = unless_gone(fs::read_dir(&self.drafts))?.into_iter().flatten().collect::<io::Result<Vec<_>>>()?;
+        Ok(entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
     }
 
     fn remove_draft(&self, id: AssignmentId) -> io::Result<()> {
         remove_if_there(&self.draft(id))
-    }
-}
-
-fn paths_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    match fs::read_dir(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        entries => entries?.map(|entry| Ok(entry?.path())).collect(),
     }
 }
 

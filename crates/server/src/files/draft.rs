@@ -7,43 +7,39 @@ use std::{
 };
 
 use muster_model::FileId;
-use ring::digest;
 use tempfile::NamedTempFile;
 
+use crate::hashing::Hashing;
+
 /// Dropping it removes the file.
-pub struct Draft {
-    file: BufWriter<NamedTempFile>,
-    hash: digest::Context,
-}
+pub struct Draft(Hashing<BufWriter<NamedTempFile>>);
 
 impl Draft {
     pub fn new(folder: &Path) -> io::Result<Self> {
-        let file = BufWriter::with_capacity(256 << 10, NamedTempFile::new_in(folder)?);
-        Ok(Self { file, hash: digest::Context::new(&digest::SHA256) })
+        Ok(Self(Hashing::new(BufWriter::with_capacity(256 << 10, NamedTempFile::new_in(folder)?))))
     }
 
     /// For reading, once all is written.
     pub fn written(&mut self) -> io::Result<&File> {
-        self.file.flush()?;
-        Ok(self.file.get_ref().as_file())
+        self.flush()?;
+        Ok(self.0.get_ref().get_ref().as_file())
     }
 
     /// The content is durable afterwards.
     pub fn finish(self) -> io::Result<(FileId, NamedTempFile)> {
-        let file = self.file.into_inner().map_err(io::IntoInnerError::into_error)?;
+        let (file, sha256) = self.0.finish();
+        let file = file.into_inner().map_err(io::IntoInnerError::into_error)?;
         file.as_file().sync_data()?;
-        Ok((FileId::try_from(hex::encode(self.hash.finish())).map_err(io::Error::other)?, file))
+        Ok((FileId::try_from(sha256).map_err(io::Error::other)?, file))
     }
 }
 
 impl Write for Draft {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.file.write(bytes)?;
-        self.hash.update(&bytes[..written]);
-        Ok(written)
+        self.0.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        self.0.flush()
     }
 }

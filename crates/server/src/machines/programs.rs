@@ -4,19 +4,19 @@
 use std::{
     collections::HashMap,
     fs::{self, File, Permissions},
-    io::{self, Read, Write},
+    io::{self, BufReader, Read},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use muster_model::FileId;
-use ring::digest::{Context, SHA256};
 use tokio::sync::Mutex;
 
 use crate::{
     blocking::blocking,
     files::{Files, Kind},
+    hashing::Hashing,
 };
 
 #[derive(Clone)]
@@ -78,16 +78,12 @@ fn unpack(archive: &Path, folder: &Path) -> io::Result<Program> {
     keep(file.ok_or_else(|| io::Error::other("`agent` is empty, or is not one file"))?, folder)
 }
 
-fn keep(mut source: impl Read, folder: &Path) -> io::Result<Program> {
+fn keep(source: impl Read, folder: &Path) -> io::Result<Program> {
     fs::create_dir_all(folder)?;
-    let (mut draft, mut hash) = (tempfile::NamedTempFile::new_in(folder)?, Context::new(&SHA256));
-    let mut buffer = vec![0; 256 << 10];
-    while let length @ 1.. = source.read(&mut buffer)? {
-        hash.update(&buffer[..length]);
-        draft.write_all(&buffer[..length])?;
-    }
+    let mut draft = Hashing::new(tempfile::NamedTempFile::new_in(folder)?);
+    io::copy(&mut BufReader::with_capacity(256 << 10, source), &mut draft)?;
+    let (draft, sha256) = draft.finish();
     draft.as_file().set_permissions(Permissions::from_mode(0o755))?;
-    let sha256 = hex::encode(hash.finish());
     fs::create_dir_all(folder.join(&sha256))?;
     // Every start of the server writes it afresh, so it needs no fsync.
     let path = folder.join(&sha256).join("muster");

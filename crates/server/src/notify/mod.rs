@@ -22,7 +22,7 @@ use tokio::{
 
 use self::post::{Miss, Poster};
 use crate::{
-    Parts, clock, commits,
+    Parts, events,
     news::{self, Topic},
     vitals::lock,
 };
@@ -136,8 +136,7 @@ impl Courier {
         };
         let message = format!("gave up telling {}: {cause}", whom(notification));
         self.parts.vitals.meters.count_notification("given_up");
-        let event =
-            Event { time: clock::wall(), kind: "notify_failed".into(), message, job, node: None, pool, author: None };
+        let event = Event { job, pool, ..events::now("notify_failed", None, message) };
         self.end(*number, Some(event)).await;
     }
 
@@ -150,7 +149,7 @@ impl Courier {
             Ok((event, committed)) => {
                 self.parts.vitals.meters.count_events(event.as_slice());
                 self.parts.news.publish(event.as_ref().map(|_| Topic::Events));
-                commits::log_events(event.as_slice(), &committed);
+                events::log(event.as_slice(), &committed);
             }
             Err(error) => tracing::warn!("a notification will be sent again at the next start: {error}"),
         }

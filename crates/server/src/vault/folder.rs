@@ -8,7 +8,7 @@ use std::{
     path::Path,
 };
 
-use crate::folder::{create_private, sync_folder};
+use crate::folder::{create_private, sync_folder, unless_gone};
 
 pub fn put(root: &Path, name: &str, from: &Path) -> io::Result<()> {
     let path = root.join(name);
@@ -47,8 +47,4 @@ pub fn list(root: &Path, under: &str) -> io::Result<Vec<(String, u64)>> {
     }
     files.sort();
     Ok(files)
-}
-
-fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    result.map(Some).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(None) } else { Err(error) })
 }
