@@ -3,6 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
+use muster_core::RetentionLimits;
 use muster_model::records::Snapshot;
 use muster_store::Store;
 
@@ -22,7 +23,7 @@ pub struct Stored {
     pub files: Arc<Files>,
     pub packs: Arc<Packs>,
     pub checkpoints: Checkpoints,
-    pub kept: crate::retention::Limits,
+    pub kept: RetentionLimits,
 }
 
 /// Every call blocks.

@@ -9,10 +9,8 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
-use muster_model::{
-    AssignmentId, JobId, LostAfter, NodeId, OnNodeFault, WallTime,
-    records::{Batch, Counters, Event, HoldCause},
-};
+use muster_core::Restoration;
+use muster_model::{JobId, WallTime};
 use muster_storage::Location;
 use muster_store::{Candidate, Setting, Skips, Store, TokenRecord};
 
@@ -25,6 +23,7 @@ use crate::{
     blocking::blocking,
     clock,
     config::{DATABASE_FILE, Database},
+    events,
     folder::{DataFolder, LOCK_FILE, private_file, remove_folder, remove_if_there},
     pairing, tokens,
     vault::{Objects, SHELVES, Vault},
@@ -171,48 +170,14 @@ fn save(content: &mut dyn Read, path: &Path) -> io::Result<u64> {
     io::copy(content, &mut private_file().truncate(true).open(path)?)
 }
 
-/// Nobody knows what happened after the backup. So ids move on, and tasks that must not start twice wait for a person.
+/// Gives the number of jobs, and those that it holds.
 fn set_apart(records: &Store, made: WallTime) -> Result<(usize, Vec<JobId>)> {
-    let (now, snapshot) = (clock::wall(), records.snapshot()?);
-    records.skip_ids(skips((now.0 - made.0) / 1000))?;
-    let event = |kind: &str, message: String, job| Event {
-        time: now,
-        kind: kind.into(),
-        message,
-        job,
-        node: None,
-        pool: None,
-        author: None,
-    };
-    let mut batch = Batch::default();
-    batch.events.push(event(
-        "restored",
-        format!("the cluster was restored from a backup of {:.0}", Timestamp::from(made)),
-        None,
-    ));
+    let snapshot = records.snapshot()?;
     let jobs = snapshot.jobs.len() + snapshot.ended_jobs.len();
-    for mut job in snapshot.jobs {
-        let (id, spec) = (job.header.id, &job.header.spec);
-        if spec.on_node_fault == OnNodeFault::Fail || spec.lost_after == Some(LostAfter::Never) {
-            let cause = "the restore, since its pending tasks may have run after the backup";
-            job.progress.held = Some(HoldCause::User(cause.to_owned()));
-            batch.events.push(event("job_held", format!("job {id} is held by {cause}"), Some(id)));
-            batch.progress.insert(id, job.progress);
-        }
-    }
-    records.commit(&batch)?;
-    Ok((jobs, batch.progress.into_keys().collect()))
-}
-
-/// Further than any cluster gets in the time since the backup. So a second restore also passes the ids of the first.
-fn skips(seconds: i64) -> Skips {
-    let seconds = seconds.max(0).unsigned_abs() + 60;
-    let nodes = u32::try_from(seconds * 10).unwrap_or(u32::MAX).min(u32::MAX / 16);
-    let counters = Counters {
-        job: JobId(seconds * 5_000),
-        node: NodeId(nodes),
-        assignment: AssignmentId(seconds * 100_000),
-        machine: seconds * 100,
-    };
-    Skips { counters, events: seconds * 20_000 }
+    let Restoration { skipped_ids, skipped_events, mut holds } = Restoration::of(snapshot.jobs, made, clock::wall());
+    records.skip_ids(Skips { counters: skipped_ids, events: skipped_events })?;
+    let message = format!("the cluster was restored from a backup of {:.0}", Timestamp::from(made));
+    holds.events.insert(0, events::now("restored", None, message));
+    records.commit(&holds)?;
+    Ok((jobs, holds.progress.into_keys().collect()))
 }
