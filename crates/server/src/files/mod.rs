@@ -2,6 +2,7 @@
 
 mod archive;
 mod draft;
+mod parameters;
 mod table;
 
 use std::{
@@ -19,7 +20,10 @@ use muster_store::Store;
 use tokio::sync::Semaphore;
 
 use self::draft::Draft;
-pub use self::table::{Rows, Table};
+pub use self::{
+    parameters::Parameters,
+    table::{Rows, Table},
+};
 use crate::{
     blocking::in_turn,
     folder::{CACHE, DRAFTS, DataFolder, remove_if_there},

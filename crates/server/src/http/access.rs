@@ -22,11 +22,12 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub fn may_change(&self, job: &JobSummary) -> Result<()> {
-        if self.role == Role::Admin || self.name == job.owner {
+    /// `deed` completes "only they or an admin may ... it".
+    pub fn may(&self, deed: &str, JobSummary { id, owner, .. }: &JobSummary) -> Result<()> {
+        if self.role == Role::Admin || self.name == *owner {
             return Ok(());
         }
-        Err(Problem::forbidden(format!("job {} belongs to {}; only they or an admin may change it", job.id, job.owner)))
+        Err(Problem::forbidden(format!("job {id} belongs to {owner}; only they or an admin may {deed} it")))
     }
 }
 

@@ -3,33 +3,23 @@
 use std::{io, sync::Arc};
 
 use axum::{
-    Extension, Json,
+    Extension,
     body::Body,
     extract::Request,
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use muster_core::Shipment;
-use muster_model::{AssignmentId, FileId, Role, Size, Stream, records::Digest};
+use muster_model::{FileId, Role, records::Digest};
 use muster_protocol::wire;
-use muster_store::StreamId;
-use serde::Deserialize;
 use tokio_util::io::ReaderStream;
 
-use super::{
-    Problem, Result, State, access, body,
-    query::{Path, Query},
-    results,
-};
+use super::{Problem, Result, State, access, body, query::Path};
 use crate::{
     Parts,
     connections::Seat,
     files::Kind,
     link::{self, Peer},
-    output::Shipped,
 };
-
-const CHUNK: Size = Size(wire::MAX_CHUNK_BYTES as u64);
 
 pub async fn link(parts: State, Extension(seat): Extension<Arc<Seat>>, mut request: Request) -> Result<Response> {
     let headers = request.headers();
@@ -60,38 +50,9 @@ pub async fn link(parts: State, Extension(seat): Extension<Arc<Seat>>, mut reque
 
 pub async fn log(parts: State, request: Request) -> Result<StatusCode> {
     let node = node_name(&parts, credential(request.headers())?).await?;
-    let lines = body::whole(request, "the log", CHUNK).await?;
+    let lines = body::whole(request, "the log", body::CHUNK).await?;
     parts.records.write(move |store| store.append_node_log(&node, &String::from_utf8_lossy(&lines))).await?;
     Ok(StatusCode::NO_CONTENT)
-}
-
-#[derive(Deserialize)]
-pub struct OutputQuery {
-    offset: u64,
-}
-
-pub async fn output(
-    parts: State,
-    Path((assignment, stream)): Path<(AssignmentId, Stream)>,
-    Query(query): Query<OutputQuery>,
-    request: Request,
-) -> Result<Json<wire::Stored>> {
-    let unwanted = || Problem::not_found("the server wants no more of this output").with(StatusCode::GONE);
-    let credential = credential(request.headers())?;
-    let stream = match parts.core.query(move |core| core.shipment(credential, assignment)).await? {
-        Shipment::Wanted(job, assignment) => StreamId { job, assignment, stream },
-        Shipment::Unwanted => return Err(unwanted()),
-        Shipment::UnknownCredential => return Err(unknown_node()),
-    };
-    let (mut bytes, room) = body::chunk(&parts, request, CHUNK).await?;
-    if stream.stream == Stream::Metrics {
-        bytes = results::digest(&parts, stream, query.offset, bytes).await?;
-    }
-    match parts.shipments.store(stream, query.offset, bytes, room).await? {
-        Shipped::Stored(length) => Ok(Json(wire::Stored { length })),
-        Shipped::JobDeleted => Err(unwanted()),
-        Shipped::Failed(cause) => Err(Problem::unavailable(format!("the server {cause}"))),
-    }
 }
 
 pub async fn upload(parts: State, Path(id): Path<FileId>, headers: HeaderMap) -> Result<Response> {

@@ -10,6 +10,7 @@ use axum::{
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use muster_model::Size;
+use muster_protocol::wire;
 use tokio::{
     io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt, BufWriter},
     time::{Instant, timeout},
@@ -18,6 +19,8 @@ use tokio::{
 use super::{Problem, Result};
 use crate::{Parts, blocking::blocking, connections::Pace, output::Room};
 
+pub const CHUNK: Size = Size(wire::MAX_CHUNK_BYTES as u64);
+const CAUSE: Size = Size(4096);
 const DISCARD_DEADLINE: Duration = Duration::from_secs(30);
 /// For how long a chunk that is still arriving may keep others from the memory that they share.
 const ROOM_DEADLINE: Duration = Duration::from_secs(1);
@@ -75,6 +78,12 @@ pub async fn whole(request: Request, what: &str, limit: Size) -> Result<Bytes> {
     Ok(bytes.into())
 }
 
+/// Why something failed on a machine. It ends up in events and terminals.
+pub async fn cause(request: Request) -> Result<String> {
+    let bytes = whole(request, "the cause", CAUSE).await?;
+    Ok(String::from_utf8_lossy(&bytes).replace(char::is_control, " ").trim().to_owned())
+}
+
 /// The whole body in a file with no name, so that no thread or turn waits for a client. It stops once it is past the
 /// limit, which the file's reader is to refuse.
 pub async fn spooled(parts: &Parts, request: Request, what: &str, limit: Size) -> Result<File> {
@@ -83,19 +92,19 @@ pub async fn spooled(parts: &Parts, request: Request, what: &str, limit: Size) -
 }
 
 /// A node's chunk, with its room in memory. One that is slow gives the room back, and waits on the disk.
-pub async fn chunk(parts: &Parts, request: Request, limit: Size) -> Result<(Bytes, Room)> {
+pub async fn chunk(parts: &Parts, request: Request) -> Result<(Bytes, Room)> {
     const WHAT: &str = "the chunk";
-    let most = announced(&request, WHAT, limit)? as u32;
+    let most = announced(&request, WHAT, CHUNK)? as u32;
     let room = parts.shipments.room_for(most).await?;
     let (mut pieces, mut bytes) = (request.into_body().into_data_stream(), Vec::new());
-    if let Ok(gathered) = timeout(ROOM_DEADLINE, gather(&mut pieces, &mut bytes, WHAT, limit)).await {
+    if let Ok(gathered) = timeout(ROOM_DEADLINE, gather(&mut pieces, &mut bytes, WHAT, CHUNK)).await {
         return gathered.map(|()| (bytes.into(), room));
     }
     drop(room);
-    let mut file = spool(parts, bytes, pieces, WHAT, limit).await?;
+    let mut file = spool(parts, bytes, pieces, WHAT, CHUNK).await?;
     let (room, mut bytes) = (parts.shipments.room_for(most).await?, Vec::new());
     match file.read_to_end(&mut bytes).await.map_err(|error| Problem::unreadable(WHAT, &error))? {
-        length if length as u64 > limit.0 => Err(over(WHAT, limit)),
+        length if length as u64 > CHUNK.0 => Err(over(WHAT, CHUNK)),
         _ => Ok((bytes.into(), room)),
     }
 }

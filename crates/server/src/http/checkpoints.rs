@@ -9,28 +9,18 @@ use axum::{
 };
 use muster_core::{Core, Rejection, Shipment};
 use muster_model::{AssignmentId, JobId, Size, TaskId, TaskIndex, checkpoints::Proposal, records::Digest};
-use muster_protocol::{
-    checkpoints::{Part, Terms},
-    wire,
-};
-use serde::Deserialize;
+use muster_protocol::checkpoints::{Part, Terms};
 
 use super::{
     Problem, Result, State,
     agents::{credential, unknown_node},
     body,
-    query::{Path, Query},
+    query::{Offset, Path, Query},
 };
 use crate::Parts;
 
-const CHUNK: Size = Size(wire::MAX_CHUNK_BYTES as u64);
-const SENTENCE: Size = Size(4096);
+const PROPOSAL: Size = Size(4096);
 const CALLER: &str = "a node";
-
-#[derive(Deserialize)]
-pub struct Offset {
-    offset: u64,
-}
 
 pub async fn terms(parts: State, Path(id): Path<AssignmentId>, headers: HeaderMap) -> Result<Json<Terms>> {
     terms_of(&parts, credential(&headers)?, id).await.map(Json)
@@ -44,7 +34,7 @@ pub async fn draft(
 ) -> Result<StatusCode> {
     let Terms { task, limit, .. } = terms_of(&parts, credential(request.headers())?, id).await?;
     let limit = limit.ok_or_else(|| Problem::invalid("this job keeps its checkpoints in a store"))?;
-    let (bytes, room) = body::chunk(&parts, request, CHUNK).await?;
+    let (bytes, room) = body::chunk(&parts, request).await?;
     if offset.saturating_add(bytes.len() as u64) > limit.0 {
         return Err(Problem::too_large(format!("the checkpoint is over the server's limit of {limit}")));
     }
@@ -56,7 +46,7 @@ pub async fn draft(
 pub async fn propose(parts: State, Path(id): Path<AssignmentId>, request: Request) -> Result<StatusCode> {
     let caller = credential(request.headers())?;
     let task = terms_of(&parts, caller, id).await?.task;
-    let proposal = serde_json::from_slice(&body::whole(request, "the proposal", SENTENCE).await?);
+    let proposal = serde_json::from_slice(&body::whole(request, "the proposal", PROPOSAL).await?);
     let proposal = proposal.map_err(|error| Problem::invalid(format!("the proposal cannot be read: {error}")))?;
     // It keeps the task's turn to its end, even if the caller leaves.
     tokio::spawn(switch(parts.0, caller, id, task, proposal)).await.map_err(Problem::internal)??;
@@ -91,8 +81,7 @@ async fn switch(parts: Arc<Parts>, caller: Digest, id: AssignmentId, task: TaskI
 
 pub async fn trouble(parts: State, Path(id): Path<AssignmentId>, request: Request) -> Result<StatusCode> {
     terms_of(&parts, credential(request.headers())?, id).await?;
-    let cause = body::whole(request, "the cause", SENTENCE).await?;
-    let cause = String::from_utf8_lossy(&cause).replace(char::is_control, " ");
+    let cause = body::cause(request).await?;
     parts.core.request(CALLER, muster_core::Request::CheckpointTrouble(id, cause)).await??;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -113,7 +102,7 @@ pub async fn part(
     if current.id != archive {
         return Err(missing());
     }
-    let _room = parts.shipments.room_for(CHUNK.0 as u32).await?;
+    let _room = parts.shipments.room_for(body::CHUNK.0 as u32).await?;
     parts.checkpoints.with(move |shelves| shelves.read(task, current, offset)).await.map_err(|error| {
         if error.kind() == io::ErrorKind::NotFound { missing() } else { Problem::unreadable("the checkpoint", &error) }
     })

@@ -7,7 +7,7 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use muster_model::{JobId, Role, TaskIndex};
+use muster_model::{JobId, TaskIndex};
 use muster_protocol::exec::PROTOCOL;
 use serde::Deserialize;
 use tokio::time::timeout;
@@ -53,10 +53,7 @@ pub async fn open(
         task.map(|index| tasks::find(view, id, index)).transpose()?;
         jobs::summary(view, id)
     });
-    let owner = job.await?.owner;
-    if caller.role != Role::Admin && caller.name != owner {
-        return Err(Problem::forbidden(format!("job {id} belongs to {owner}; only they or an admin may exec in it")));
-    }
+    caller.may("exec in", &job.await?)?;
     check_protocol(&request)?;
     let pass = Pass::of(request.headers(), &parts).ok_or_else(|| Problem::unauthenticated("the token was revoked"))?;
 

@@ -135,14 +135,14 @@ pub async fn retry(
 }
 
 async fn change(caller: &Caller, parts: &Parts, id: JobId, request: Request) -> Result<()> {
-    caller.may_change(&parts.records.read(move |view| summary(view, id)).await?)?;
+    caller.may("change", &parts.records.read(move |view| summary(view, id)).await?)?;
     parts.core.request(&caller.name, request).await??;
     Ok(())
 }
 
 async fn check_can_go_on(caller: &Caller, parts: &Parts, id: JobId) -> Result<()> {
     let (job, spec) = read(parts, id).await?;
-    caller.may_change(&job)?;
+    caller.may("change", &job)?;
     let secrets = parts.secrets.values(&spec.run.secrets);
     secrets.map(drop).map_err(|error| Problem::conflict(format!("job {id} cannot go on: {error}")))
 }

@@ -8,9 +8,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures_util::stream;
-use muster_model::{AssignmentId, JobId, Outcome, Stream, TaskId, TaskIndex, TaskState, exit::Output};
+use muster_model::{AssignmentId, JobId, Outcome, Stream, TaskId, TaskIndex, TaskState};
 use muster_protocol::api;
-use muster_store::{Attempt, StreamId, Task, View};
+use muster_store::View;
 use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::IntoParams;
@@ -20,69 +20,13 @@ use super::{
     access::Viewer,
     openapi::files::Binary,
     query::{Path, Query, WaitMs},
+    source::Source,
     tasks,
 };
 use crate::{
     news::{self, Topic},
-    output::{Packs, tail},
+    output::Packs,
 };
-
-const PAGE_BYTES: u64 = 4 << 20;
-
-/// Where one stream of one attempt is.
-#[derive(Clone)]
-pub enum Source {
-    Inline(Vec<u8>),
-    Packed { id: StreamId, length: u64 },
-}
-
-impl Source {
-    pub fn of(view: &View<'_>, job: JobId, attempt: Option<&Attempt>, stream: Stream) -> Result<Self> {
-        let Some(Attempt { record, .. }) = attempt else { return Ok(Self::Inline(Vec::new())) };
-        Ok(match (&record.output, stream) {
-            (Some(Output::Inline { stdout, .. }), Stream::Stdout) => Self::Inline(stdout.clone()),
-            (Some(Output::Inline { stderr, .. }), Stream::Stderr) => Self::Inline(stderr.clone()),
-            (Some(Output::Inline { .. }), Stream::Outputs | Stream::Metrics) => Self::Inline(Vec::new()),
-            // An attempt's record does not keep the size of its metrics.
-            (Some(Output::Spooled(sizes)), _) if sizes.of(stream) == 0 && stream != Stream::Metrics => {
-                Self::Inline(Vec::new())
-            }
-            // A part of an archive is of no use.
-            (None, Stream::Outputs) => Self::Inline(Vec::new()),
-            (Some(Output::Spooled(_)) | None, _) => {
-                let id = StreamId { job, assignment: record.assignment, stream };
-                Self::Packed { id, length: view.stream_length(id)? }
-            }
-        })
-    }
-
-    pub fn length(&self) -> u64 {
-        match self {
-            Self::Inline(bytes) => bytes.len() as u64,
-            Self::Packed { length, .. } => *length,
-        }
-    }
-
-    pub fn page(&self, view: &View<'_>, packs: &Packs, offset: u64) -> Result<Vec<u8>> {
-        let start = offset.min(self.length());
-        match self {
-            Self::Inline(bytes) => Ok(bytes[start as usize..].to_vec()),
-            Self::Packed { id, length } => {
-                let end = (start + PAGE_BYTES).min(*length);
-                // Whoever reads so little counts on all of it.
-                let most = if end - start <= tail::BYTES { usize::MAX } else { packs.chunks_at_once() };
-                let chunks = view.chunks(*id, start, end, most)?;
-                let page = packs.read(id.job, &chunks);
-                page.map_err(|error| Problem::unreadable(&format!("the output of job {}", id.job), &error))
-            }
-        }
-    }
-}
-
-/// The attempt whose result is the task's, or else the newest.
-pub fn chosen(task: &Task) -> Option<&Attempt> {
-    task.attempts.iter().find(|attempt| Some(attempt.number) == task.result).or(task.attempts.last())
-}
 
 #[derive(Clone, Copy, Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
@@ -142,11 +86,7 @@ pub async fn page(
 
 fn read_page(view: &View<'_>, packs: &Packs, id: TaskId, stream: Stream, query: PageQuery) -> Result<Page> {
     let task = tasks::find(view, id.job, id.index)?;
-    let numbered = |number| {
-        let attempt = task.attempts.iter().find(|attempt| attempt.number == number);
-        attempt.ok_or_else(|| Problem::not_found(format!("{id} has no attempt {number}")))
-    };
-    let attempt = query.attempt.map(numbered).transpose()?.or(chosen(&task));
+    let attempt = tasks::attempt(id.job, &task, query.attempt)?;
     let source = Source::of(view, id.job, attempt, stream)?;
     let bytes = source.page(view, packs, query.offset)?;
     let ended = attempt.map_or(task.state != TaskState::Pending, |attempt| attempt.record.outcome != Outcome::Running);
@@ -172,8 +112,9 @@ impl IntoResponse for Page {
     responses((status = 200, body = Binary, content_type = "application/x-tar"))
 )]
 pub async fn outputs(caller: Viewer, parts: State, Path((job, index)): Path<(JobId, TaskIndex)>) -> Result<Response> {
-    let source =
-        parts.records.read(move |view| Source::of(view, job, chosen(&tasks::find(view, job, index)?), Stream::Outputs));
+    let source = parts
+        .records
+        .read(move |view| Source::of(view, job, tasks::chosen(&tasks::find(view, job, index)?), Stream::Outputs));
     let source = source.await?;
     let length = source.length();
     if length == 0 {

@@ -5,13 +5,10 @@ use axum::{
     http::{HeaderMap, StatusCode},
     response::Response,
 };
-use muster_model::Size;
 use muster_trust::Token;
 
 use super::{Problem, Result, State, access, agents, body, query::Path};
 use crate::{Parts, machines::Program};
-
-const CAUSE: Size = Size(4096);
 
 pub async fn agent(parts: State, Path(name): Path<String>, headers: HeaderMap) -> Result<Response> {
     let program = program(&parts, &name, &headers).await?;
@@ -25,10 +22,7 @@ pub async fn sha256(parts: State, Path(name): Path<String>, headers: HeaderMap) 
 
 pub async fn failure(parts: State, Path(name): Path<String>, request: Request) -> Result<StatusCode> {
     admit(&parts, &name, request.headers()).await?;
-    let cause = body::whole(request, "the cause", CAUSE).await?;
-    // It ends up in events and terminals.
-    let cause = String::from_utf8_lossy(&cause).replace(char::is_control, " ").trim().to_owned();
-    parts.core.boot_failed(name, cause).await?;
+    parts.core.boot_failed(name, body::cause(request).await?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

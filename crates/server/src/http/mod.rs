@@ -20,13 +20,14 @@ mod query;
 mod results;
 mod revocation;
 mod secrets;
+mod shipments;
+mod source;
 mod submit;
 mod tasks;
 mod tokens;
 mod usage;
 mod web;
 mod why;
-mod why_gang;
 
 use std::sync::Arc;
 
@@ -77,7 +78,7 @@ pub fn routes(parts: Arc<Parts>) -> Router {
         .route("/healthz", get(async || "ok"))
         .route(wire::LINK_PATH, get(agents::link))
         .route(wire::AGENT_LOG_PATH, post(agents::log))
-        .route("/agent/v1/output/{assignment}/{stream}", post(agents::output))
+        .route("/agent/v1/output/{assignment}/{stream}", post(shipments::output))
         .route("/agent/v1/exec/{key}", post(exec::answer))
         .route("/agent/v1/uploads/{id}", get(agents::upload))
         .route("/agent/v1/checkpoints/{assignment}", get(checkpoints::terms).post(checkpoints::propose))

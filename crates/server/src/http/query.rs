@@ -94,6 +94,12 @@ impl ByName {
     }
 }
 
+/// Of a chunk that a node sends or asks for.
+#[derive(Deserialize)]
+pub struct Offset {
+    pub offset: u64,
+}
+
 /// For how many milliseconds the answer may wait for news. More than 60,000 counts as that.
 #[derive(Clone, Copy, Default, Deserialize, ToSchema)]
 pub struct WaitMs(u64);

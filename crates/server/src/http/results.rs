@@ -1,15 +1,13 @@
-//! Metrics: as they arrive from a node, as a job's results, and as one attempt's series.
+//! Metrics: as a job's results, and as one attempt's series.
 
 use axum::Json;
-use bytes::Bytes;
-use muster_core::Request;
 use muster_model::{
-    JobId, JobSpec, Outcome, Stream, TaskId, TaskIndex,
+    JobId, JobSpec, Outcome, Stream, TaskIndex,
     metrics::{self, Point},
     records::StopCause,
 };
 use muster_protocol::api;
-use muster_store::{Attempt, StreamId, View};
+use muster_store::{Attempt, View};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -17,44 +15,12 @@ use super::{
     Problem, Result, State,
     access::Viewer,
     jobs,
-    logs::{self, Source},
     query::{Limit, Path, Query},
-    tasks::{self, PAGE_BYTES, Parameters},
+    shipments::whole_lines,
+    source::Source,
+    tasks::{self, PAGE_BYTES},
 };
-use crate::{Parts, blocking::blocking};
-
-/// Stores all that follows from a chunk of an attempt's metrics, and gives the part of it that is to be stored next. In
-/// that order a crash loses nothing, since the agent then sends the chunk again.
-pub async fn digest(parts: &Parts, stream: StreamId, offset: u64, chunk: Bytes) -> Result<Bytes> {
-    let StreamId { job, assignment, .. } = stream;
-    let lines = chunk.slice(..whole_lines(&chunk));
-    let next =
-        parts.core.query(move |core| core.next_rung(assignment).map(|(rule, next)| (rule.clone(), next))).await?;
-    let text = lines.clone();
-    let (latest, readings) = blocking(move || {
-        let (mut latest, mut readings) = (Point::new(), Vec::new());
-        for point in metrics::stored(&text) {
-            readings.extend(next.as_ref().and_then(|(rule, _)| rule.reading(&point)));
-            metrics::merge(&mut latest, point);
-        }
-        // Most chunks lie between two rungs, and need not wait for a commit.
-        let is_due = next.is_some_and(|(rule, next)| readings.iter().any(|it| rule.rung_of(it) >= Some(next)));
-        (latest, is_due.then_some(readings))
-    })
-    .await;
-    if let Some(readings) = readings {
-        parts.core.request("", Request::Judge(assignment, readings)).await??;
-    }
-    let reach = offset.saturating_add(lines.len() as u64);
-    let stored = parts.records.write(move |store| store.update_metrics(job, assignment, reach, latest)).await;
-    stored.map_err(|error| Problem::unavailable(format!("the server cannot write to the database: {error}")))?;
-    Ok(lines)
-}
-
-/// Bytes without any line's end are what a keeper was writing when it was killed.
-fn whole_lines(bytes: &[u8]) -> usize {
-    bytes.iter().rposition(|byte| *byte == b'\n').map_or(bytes.len(), |last| last + 1)
-}
+use crate::files::Parameters;
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default, deny_unknown_fields)]
@@ -81,7 +47,7 @@ pub async fn list(
         let mut parameters = Parameters::of(&spec, &files).map_err(unreadable)?;
         let (mut rows, mut bytes) = (Vec::new(), 0);
         for task in view.tasks(&job, &spec.indexes, None, query.after, query.limit.0)? {
-            let attempt = logs::chosen(&task);
+            let attempt = tasks::chosen(&task);
             let row = api::ResultRow {
                 index: task.index,
                 state: task.state,
@@ -142,11 +108,7 @@ pub async fn series(
     let packs = parts.packs.clone();
     let page = parts.records.read_output(move |view| {
         let task = tasks::find(view, job, index)?;
-        let numbered = |number| {
-            let attempt = task.attempts.iter().find(|attempt| attempt.number == number);
-            attempt.ok_or_else(|| Problem::not_found(format!("{} has no attempt {number}", TaskId { job, index })))
-        };
-        let attempt = query.attempt.map(numbered).transpose()?.or(logs::chosen(&task));
+        let attempt = tasks::attempt(job, &task, query.attempt)?;
         let source = Source::of(view, job, attempt, Stream::Metrics)?;
         let bytes = source.page(view, &packs, query.offset)?;
         let lines = &bytes[..whole_lines(&bytes)];

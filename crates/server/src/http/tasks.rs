@@ -4,10 +4,9 @@ use std::{collections::BTreeMap, io, time::Duration};
 
 use axum::Json;
 use muster_model::{
-    JobId, JobSpec, Params, Stream, TaskIndex, TaskState,
+    JobId, JobSpec, Stream, TaskId, TaskIndex, TaskState,
     exit::{Status, Usage},
     limits,
-    sweep::Sweep,
 };
 use muster_protocol::api;
 use muster_store::{Attempt, EndedTask, JobSummary, Task, View};
@@ -19,11 +18,11 @@ use super::{
     Problem, Result, State,
     access::Viewer,
     jobs,
-    logs::Source,
     query::{Limit, Path, Query, WaitMs},
+    source::Source,
 };
 use crate::{
-    files::{Files, Rows, Table},
+    files::{Files, Parameters},
     news::{self, Topic},
     output::Packs,
 };
@@ -80,41 +79,16 @@ pub fn find(view: &View<'_>, id: JobId, index: TaskIndex) -> Result<Task> {
         .ok_or_else(|| Problem::not_found(format!("job {id} has no task {index}")))
 }
 
-/// Where the tasks of a job get their parameters.
-pub enum Parameters<'a> {
-    None,
-    Sweep(&'a Sweep),
-    /// With the rows that were read ahead.
-    Table(Table, Option<Rows>),
+/// The attempt whose result is the task's, or else the newest.
+pub fn chosen(task: &Task) -> Option<&Attempt> {
+    task.attempts.iter().find(|attempt| Some(attempt.number) == task.result).or(task.attempts.last())
 }
 
-impl<'a> Parameters<'a> {
-    pub fn of(spec: &'a JobSpec, files: &Files) -> io::Result<Self> {
-        Ok(match (&spec.sweep, &spec.table) {
-            (Some(sweep), _) => Self::Sweep(sweep),
-            (None, Some(id)) => Self::Table(files.table(id)?, None),
-            (None, None) => Self::None,
-        })
-    }
-
-    pub fn names(&self) -> Vec<String> {
-        match self {
-            Self::None => Vec::new(),
-            Self::Sweep(sweep) => sweep.names(),
-            Self::Table(table, _) => table.columns.to_vec(),
-        }
-    }
-
-    pub fn at(&mut self, index: TaskIndex) -> io::Result<Params> {
-        match self {
-            Self::None => Ok(Params::new()),
-            Self::Sweep(sweep) => Ok(sweep.params(index)),
-            Self::Table(table, ahead) => {
-                let rows = ahead.take().filter(|rows| rows.holds(index));
-                ahead.insert(rows.map_or_else(|| table.rows_from(index), Ok)?).params(index)
-            }
-        }
-    }
+/// The one of this number, or without one the [`chosen`].
+pub fn attempt(job: JobId, task: &Task, number: Option<u32>) -> Result<Option<&Attempt>> {
+    let Some(number) = number else { return Ok(chosen(task)) };
+    let missing = || Problem::not_found(format!("{} has no attempt {number}", TaskId { job, index: task.index }));
+    task.attempts.iter().find(|attempt| attempt.number == number).map(Some).ok_or_else(missing)
 }
 
 /// A table that cannot be read hides no task: its attempts are what say so.
