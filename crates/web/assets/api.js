@@ -24,7 +24,7 @@ export const saved = {
 };
 
 /** `status` is 0 if the server was not reached. */
-export class Problem extends Error {
+class Problem extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;

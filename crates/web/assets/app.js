@@ -171,7 +171,7 @@ function start() {
   enter(ticket);
 }
 
-Object.assign(shell, { redraw, refresh, tell, go });
+Object.assign(shell, { redraw, refresh, tell });
 addEventListener("popstate", start);
 addEventListener("storage", ({ key }) => key === "session" && ((shell.me = null), arrive()));
 document.addEventListener("visibilitychange", () => (document.hidden ? vigil?.abort() : refresh()));

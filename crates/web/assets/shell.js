@@ -11,7 +11,6 @@ export const shell = {
   refresh() {},
   /** Shows a passing message. */
   tell() {},
-  go() {},
 };
 
 export const to = {

@@ -19,7 +19,7 @@ export function eventMark({ kind }) {
   return mark(LOOKS.find(([pattern]) => pattern.test(kind))?.[1] ?? look(kind.replace(/^[a-z]+_/, "")));
 }
 
-export function subjectOf({ job, node, pool }) {
+function subjectOf({ job, node, pool }) {
   return job != null ? to.job(job) : node ? to.node(node) : pool ? to.pool(pool) : null;
 }
 
