@@ -10,7 +10,7 @@ use muster_store::{Address, Candidate, Error, OpenError, Setting, TokenRecord};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    authority::Authority, blocking::blocking, host::Host, listener, stored::Stored, tokens, vault::Objects,
+    authority::Authority, blocking::blocking, host::Host, listener, stored::Stored, tokens, vault::Choice,
     vitals::Vitals,
 };
 
@@ -69,31 +69,41 @@ fn cause(error: &anyhow::Error) -> Option<&Error> {
 
 /// Blocks.
 fn try_once(host: &Host, candidate: &mut Candidate) -> Result<Option<Stored>> {
-    // A server that is meant for another cluster must find that out before it leads this one.
-    if host.port().is_none() {
-        Authority::check_pairing(&host.folder, candidate.read(|view| view.setting(Setting::Authority))?.flatten())?;
-    }
+    let found = if host.port().is_none() { Some(Found::read(host, candidate)?) } else { None };
     if let Some(store) = candidate.try_to_lead()? {
         return Stored::on_postgres(&host.folder, Arc::new(store), &host.config).map(Some);
     }
-    if host.port().is_none() {
+    found.map_or(Ok(()), |found| found.open_port(host)).map(|()| None)
+}
+
+/// What a server that has just started finds in the database.
+struct Found {
+    authority: Option<String>,
+    storage: Choice,
+    tokens: Vec<TokenRecord>,
+}
+
+impl Found {
+    /// A server whose folder or `--storage` is not this cluster's must find that out before it leads.
+    fn read(host: &Host, candidate: &mut Candidate) -> Result<Self> {
+        // The first leader stores the admin token last, so whoever has read that then reads all the rest.
         let read = candidate
-            .read(|view| Ok((view.setting(Setting::Authority)?, view.setting(Setting::Storage)?, view.tokens()?)))?;
-        // The first leader stores the admin token last.
-        let has_admin = |known: &[TokenRecord]| known.iter().any(|token| token.role == Role::Admin);
-        if let Some((Some(authority), storage, known)) = read.filter(|(.., known)| has_admin(known)) {
-            let authority = Authority::publish(&host.folder, &authority)?;
-            let objects = Objects::noted(storage, host.config.storage.as_ref(), &host.folder)?;
-            anyhow::ensure!(
-                objects.is_some() || host.config.storage.is_none(),
-                "--storage: the server that leads keeps the cluster's files in the database"
-            );
-            tokens::copy_files(&host.folder, &authority, &known)?;
-            host.folder.sync()?;
-            host.open_port(&authority, objects.as_ref())?;
-        }
+            .read(|view| Ok((view.tokens()?, view.setting(Setting::Authority)?, view.setting(Setting::Storage)?)))?;
+        let (tokens, authority, storage) = read.unwrap_or_default();
+        Authority::check_pairing(&host.folder, authority.clone())?;
+        Ok(Self { authority, storage: Choice::of(storage, host.config.storage.as_ref())?, tokens })
     }
-    Ok(None)
+
+    /// As a standby, once the first leader has set the cluster up.
+    fn open_port(self, host: &Host) -> Result<()> {
+        let has_admin = self.tokens.iter().any(|token| token.role == Role::Admin);
+        let Some(authority) = self.authority.filter(|_| has_admin) else { return Ok(()) };
+        let objects = self.storage.follow(&host.folder)?;
+        let authority = Authority::publish(&host.folder, &authority)?;
+        tokens::copy_files(&host.folder, &authority, &self.tokens)?;
+        host.folder.sync()?;
+        host.open_port(&authority, objects.as_ref()).map(drop)
+    }
 }
 
 /// Its drop closes the standby's connections, and leaves the port to the leader's routes.

@@ -5,11 +5,20 @@ use std::{path::Path, sync::Arc};
 use anyhow::{Context, Result};
 use muster_core::RetentionLimits;
 use muster_model::records::Snapshot;
-use muster_store::Store;
+use muster_store::{Setting, Store};
 
 use crate::{
-    Config, authority::Authority, checkpoints::Checkpoints, files::Files, folder::DataFolder, output::Packs, pairing,
-    secrets::Secrets, sessions::Sessions, tokens::Tokens, vault::Vault,
+    Config,
+    authority::Authority,
+    checkpoints::Checkpoints,
+    files::Files,
+    folder::DataFolder,
+    output::Packs,
+    pairing,
+    secrets::Secrets,
+    sessions::Sessions,
+    tokens::Tokens,
+    vault::{Choice, Vault},
 };
 
 pub struct Stored {
@@ -50,7 +59,8 @@ impl Stored {
         config: &Config,
     ) -> Result<Self> {
         folder.empty_scratch()?;
-        let vault = Arc::new(Vault::open(folder, store.clone(), config.storage.as_ref(), authority.fingerprint())?);
+        let storage = Choice::of(store.read(|view| view.setting(Setting::Storage))?, config.storage.as_ref())?;
+        let vault = Arc::new(Vault::new(folder, store.clone(), storage.make(folder, &store, authority.fingerprint())?));
         let tokens = Tokens::open(store.clone(), folder, &authority, &config.admin_name)?;
         // Whoever takes the port of a local cluster that has left is sent a page's session, which must be void by then.
         let sessions =

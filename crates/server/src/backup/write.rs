@@ -21,7 +21,7 @@ use crate::{
     folder::{DRAFTS, DataFolder},
     hashing::Hashing,
     pairing,
-    vault::{Objects, Vault},
+    vault::{Choice, Vault},
 };
 
 /// A copy of the records, and the names of the files. No file is removed while it lives.
@@ -125,7 +125,7 @@ pub async fn of_stopped_server(data_dir: &Path, db: Option<String>, sink: File) 
             }
         };
         let store = Arc::new(open().with_context(|| format!("cannot use the database {database}"))?);
-        let objects = Objects::noted(store.read(|view| view.setting(Setting::Storage))?, None, &folder)?;
+        let objects = Choice::of(store.read(|view| view.setting(Setting::Storage))?, None)?.follow(&folder)?;
         let vault = Arc::new(Vault::new(&folder, store.clone(), objects));
         let kept = Handle::current().block_on(vault.keep_all());
         Backup::begin(&folder, &store, vault, kept)?.write(sink)

@@ -8,6 +8,7 @@
 //! checkpoints/JOB/INDEX/ID.tar
 //! ```
 
+mod choice;
 mod folder;
 mod objects;
 
@@ -19,13 +20,10 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, bail};
-use muster_storage::Location;
-use muster_store::{Setting, Store};
-use muster_trust::Fingerprint;
+use muster_store::Store;
 use tokio::sync::{OwnedRwLockWriteGuard, RwLock, RwLockReadGuard};
 
-pub use self::objects::Objects;
+pub use self::{choice::Choice, objects::Objects};
 use crate::folder::DataFolder;
 
 pub const SHELVES: [&str; 4] = ["tables", "uploads", "output", "checkpoints"];
@@ -54,29 +52,6 @@ impl Vault {
             None => Place::Folder(folder.path("")),
         };
         Self { place, store, removals: Arc::default() }
-    }
-
-    /// The place belongs to the cluster: `given` chooses it while there is nothing stored, and must agree afterwards.
-    pub fn open(
-        folder: &DataFolder,
-        store: Arc<Store>,
-        given: Option<&Location>,
-        authority: Fingerprint,
-    ) -> anyhow::Result<Self> {
-        let mut objects = Objects::noted(store.read(|view| view.setting(Setting::Storage))?, given, folder)?;
-        if let (None, Some(prefix)) = (&objects, given) {
-            let own = Self::new(folder, store.clone(), None);
-            if !own.list_all()?.is_empty() {
-                bail!(
-                    "--storage: the cluster has files elsewhere; to move them, use `muster backup` and `muster restore --storage`"
-                );
-            }
-            let chosen = Objects::new(prefix.clone(), folder)?;
-            chosen.claim(authority).with_context(|| format!("cannot use the storage {prefix}"))?;
-            store.set(Setting::Storage, Some(&prefix.to_string()))?;
-            objects = Some(chosen);
-        }
-        Ok(Self::new(folder, store, objects))
     }
 
     /// The data folder, if the files are there.

@@ -36,17 +36,6 @@ impl Objects {
         Ok(Self { prefix, storage, drafts, runtime: Handle::current() })
     }
 
-    /// Those that the database names, if it does.
-    pub fn noted(noted: Option<String>, given: Option<&Location>, folder: &DataFolder) -> anyhow::Result<Option<Self>> {
-        let Some(noted) = noted else { return Ok(None) };
-        let prefix: Location = noted.parse().map_err(anyhow::Error::msg).context("the noted storage is damaged")?;
-        ensure!(
-            given.is_none_or(|given| *given == prefix),
-            "--storage: the cluster has its files under {prefix}; to move them, use `muster backup` and `muster restore --storage`"
-        );
-        Self::new(prefix, folder).map(Some)
-    }
-
     /// The cluster that uses the prefix.
     pub fn owner(&self) -> io::Result<Option<String>> {
         match self.size(MARKER) {
