@@ -83,13 +83,14 @@ export default function task(id, index) {
         metrics = new Series(id, index, attempt.number);
       }
       const [streams, series] = [logs, metrics];
-      await series.pull(attempt.outcome === "running");
+      const isRunning = attempt.outcome === "running";
+      await series.pull(isRunning);
       return {
         ...data,
         attempt,
         streams,
         series,
-        more: (await Promise.all(Object.values(streams).map((log) => log.pull()))).some(Boolean),
+        more: (await Promise.all(Object.values(streams).map((log) => log.pull(isRunning)))).some(Boolean),
       };
     },
 

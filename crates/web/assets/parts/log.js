@@ -109,7 +109,7 @@ export class Stream extends Lines {
   }
 
   /** Whether more is waiting. */
-  async pull() {
+  async pull(isRunning) {
     if (this.isComplete) return false;
     const { offset } = this;
     const { bytes, isLast } = await this.page(offset);
@@ -117,19 +117,17 @@ export class Stream extends Lines {
     if (offset !== this.offset) return true;
     [this.offset, this.isComplete] = [offset + bytes.byteLength, isLast];
     if (bytes.byteLength > 0 || isLast) this.add(this.decoder.decode(bytes, { stream: !isLast }));
-    return !isLast && bytes.byteLength >= FULL_PAGE;
+    return !isLast && bytes.byteLength >= (isRunning ? FULL_PAGE : 1);
   }
 
-  /** Every byte so far, unchanged. */
+  /** Every byte so far, unchanged. A short page need not be the last. */
   async download(name) {
     try {
       const pages = [];
-      for (
-        let offset = 0;
-        pages.length === 0 || pages.at(-1).byteLength >= FULL_PAGE;
-        offset += pages.at(-1).byteLength
-      ) {
-        pages.push((await this.page(offset)).bytes);
+      for (let offset = 0, isOver = false; !isOver; ) {
+        const { bytes, isLast } = await this.page(offset);
+        pages.push(bytes);
+        [offset, isOver] = [offset + bytes.byteLength, isLast || bytes.byteLength === 0];
       }
       save(name, pages);
     } catch (problem) {
