@@ -57,9 +57,7 @@ pub async fn notice(platform: Platform, url: Option<String>) -> Option<String> {
 
 /// The services speak plain HTTP, so it needs no roots, which the machine may lack.
 fn client() -> Result<Client, String> {
-    // It fails only if one is installed already.
-    #[expect(deprecated, reason = "ring is the one provider that Muster is built with")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    muster_trust::install_default_crypto();
     let builder = Client::builder().no_proxy().redirect(redirect::Policy::none()).tls_certs_only([]);
     builder.connect_timeout(PATIENCE).timeout(PATIENCE).build().map_err(cause_of)
 }

@@ -56,9 +56,7 @@ impl Poster {
 }
 
 fn client(is_secure: bool) -> reqwest::Result<Client> {
-    // It fails only if one is installed already.
-    #[expect(deprecated, reason = "ring is the one provider that Muster is built with")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    muster_trust::install_default_crypto();
     let builder = Client::builder().user_agent(format!("muster/{}", crate::VERSION)).timeout(DEADLINE);
     let builder = builder.redirect(redirect::Policy::none()).dns_resolver(Guarded).pool_max_idle_per_host(0);
     // A proxy would look the name up itself. Metadata services speak only plain HTTP, so that goes through none.
