@@ -132,7 +132,10 @@ impl Objects {
     }
 
     pub(super) fn remove(&self, names: &[String]) -> io::Result<()> {
-        let removals = names.iter().map(async |name| self.storage.delete(&self.locate(name)?).await);
+        let removals = names.iter().map(async |name| {
+            let folders_in_its_shelf = name.matches('/').count().saturating_sub(1);
+            self.storage.delete_and_prune(&self.locate(name)?, folders_in_its_shelf).await
+        });
         self.wait(stream::iter(removals).buffer_unordered(AT_ONCE).try_collect())
     }
 }
