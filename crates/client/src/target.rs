@@ -100,7 +100,7 @@ fn variable(name: &str) -> Option<String> {
     env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
 }
 
-pub fn parse_token(origin: &str, text: &str) -> Result<Token, TargetError> {
+fn parse_token(origin: &str, text: &str) -> Result<Token, TargetError> {
     text.parse().map_err(|cause| TargetError::Token { origin: origin.to_owned(), cause })
 }
 

@@ -113,7 +113,7 @@ pub async fn execute(flags: Flags, access: &Access) -> Result {
     while let Some(line) = requests.recv().await {
         let request: Request = serde_json::from_str(&line).map_err(Failure::usage)?;
         let limit = request.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
-        let outcome = tokio::time::timeout(limit, perform(request.action, &cluster, &location)).await;
+        let outcome = tokio::time::timeout(limit, perform(request.action, &cluster)).await;
         match (outcome, cluster.take_trouble()) {
             (Ok(Ok(())), _) => {}
             // With no request gone wrong, the only refusal is that of a role which may not submit.
@@ -136,12 +136,12 @@ fn read_requests() -> mpsc::Receiver<String> {
     receiver
 }
 
-async fn perform(action: Action, cluster: &Cluster, location: &Location) -> Result<()> {
+async fn perform(action: Action, cluster: &Cluster) -> Result<()> {
     match action {
         Action::Relay(relayed) => relay(&relayed, cluster).await,
         Action::Submit(text) => {
             let job = JobDraft::parse("job", text.as_bytes())?.finish()?;
-            let mut submission = Submission::of(job, false, location)?;
+            let mut submission = Submission::of(job, false, cluster.location())?;
             submission.send_files(cluster).await?;
             let job = submission.submit(cluster).await?;
             submission.warn_of_caveats(cluster).await;

@@ -1,6 +1,6 @@
 //! The commands and their help. Each command's flags are beside its code.
 
-use std::{path::PathBuf, str::FromStr};
+use std::{fmt::Display, path::PathBuf, str::FromStr};
 
 use clap::{
     Args, Parser, Subcommand,
@@ -209,6 +209,15 @@ pub struct JobArg {
     pub id: JobId,
 }
 
+// Each command says itself, by `mut_arg`, what `--task` picks and what its absence means.
+#[derive(Args, Clone, Copy)]
+pub struct TaskArgs {
+    #[command(flatten)]
+    pub job: JobArg,
+    #[arg(long, value_name = "INDEX", value_parser = task_index)]
+    pub task: Option<TaskIndex>,
+}
+
 pub fn job_id(text: &str) -> Result<JobId, String> {
     text.parse().map_err(|_| format!("{text:?} is not a job's id; `muster job list` shows them"))
 }
@@ -219,6 +228,14 @@ pub fn task_index(text: &str) -> Result<TaskIndex, String> {
 
 pub fn name_of(kind: &'static str) -> impl Fn(&str) -> Result<String, String> + Clone {
     move |text| names::check(kind, text).map(|()| text.to_owned()).map_err(|error| error.to_string())
+}
+
+/// For a size or a time.
+pub fn above_zero<T: FromStr<Err: Display> + Default + PartialEq>(text: &str) -> Result<T, String> {
+    match text.parse::<T>() {
+        Ok(amount) if amount == T::default() => Err("it must be more than zero".to_owned()),
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
 }
 
 /// Lists the words in the help and in completions.

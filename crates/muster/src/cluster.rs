@@ -38,17 +38,12 @@ pub enum Location {
 }
 
 impl Access {
-    pub fn given(&self) -> Result<Given> {
-        Ok(Given::read(self.server.as_deref(), self.token_file.as_deref())?)
+    pub fn given(&self) -> std::result::Result<Given, TargetError> {
+        Given::read(self.server.as_deref(), self.token_file.as_deref())
     }
 
-    pub fn target(&self) -> Result<Option<Target>> {
-        Ok(self.find_target()?)
-    }
-
-    pub fn find_target(&self) -> std::result::Result<Option<Target>, TargetError> {
-        let given = Given::read(self.server.as_deref(), self.token_file.as_deref())?;
-        given.resolve(|| Home::find().map_or(Ok(None), |home| Target::load(&home.login_file())))
+    pub fn target(&self) -> std::result::Result<Option<Target>, TargetError> {
+        self.given()?.resolve(|| Home::find().map_or(Ok(None), |home| Target::load(&home.login_file())))
     }
 
     /// Contacts and starts nothing.
@@ -62,6 +57,15 @@ impl Access {
     pub async fn connect(&self, patience: Patience) -> Result<Cluster> {
         Cluster::connect(&self.locate()?, patience).await
     }
+
+    /// Runs a command that only reads. One that `follows` rides out the server's absence, and ends with its own reader.
+    pub async fn read(&self, follows: bool, print: impl AsyncFnOnce(&Cluster) -> Result) -> Result {
+        if follows {
+            terminal::while_read(async { print(&self.connect(Patience::RideOut).await?).await }).await
+        } else {
+            print(&self.connect(Patience::OneTry).await?).await
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -72,6 +76,7 @@ pub enum Patience {
 }
 
 pub struct Cluster {
+    location: Location,
     client: RefCell<Client>,
     local: Option<Lease>,
     patience: Patience,
@@ -91,7 +96,11 @@ impl Cluster {
         };
         let client = RefCell::new(Client::new(target)?);
         let (reached, told_of_outage, trouble) = Default::default();
-        Ok(Self { client, local, patience, reached, told_of_outage, trouble })
+        Ok(Self { location: location.clone(), client, local, patience, reached, told_of_outage, trouble })
+    }
+
+    pub fn location(&self) -> &Location {
+        &self.location
     }
 
     /// For a second connection to a server that the first has reached.

@@ -26,31 +26,18 @@ fn main() -> ExitCode {
     if let Some(code) = slurm::by_another_name() {
         return code;
     }
-    // A keeper has no use for a parser or a runtime, and there is one for every running task.
-    if std::env::args_os().nth(1).is_some_and(|word| word == "keeper") {
-        return muster_keeper::main();
-    }
-    if std::env::args_os().nth(1).is_some_and(|word| word == "errand") {
-        // A daemon that a step starts must not hold what was left open to the agent.
-        local::descriptors::close_inherited();
-        return muster_agent::errand::main();
-    }
-    if std::env::args_os().nth(1).is_some_and(|word| word == "escort") {
-        // Nor must the command of a session.
-        local::descriptors::close_inherited();
-        return muster_agent::escort::main();
-    }
-    if std::env::args_os().nth(1).is_some_and(|word| word == "gpu-watcher") {
-        // One that hangs in the driver would hold them for ever.
-        local::descriptors::close_inherited();
-        return muster_agent::gpu_watcher::main();
-    }
-    if std::env::args_os().nth(1).is_some_and(|word| word == "warden") {
-        // Or the agent that it starts would keep the connection open.
-        local::descriptors::close_inherited();
-        return muster_providers::warden::main();
-    }
-    usage::parse().and_then(dispatch).unwrap_or_else(|failure| failure.report().into())
+    // These have no use for a parser or a runtime, and there is a keeper for every running task.
+    let part: fn() -> ExitCode = match std::env::args_os().nth(1).unwrap_or_default().to_str() {
+        Some("keeper") => return muster_keeper::main(),
+        Some("errand") => muster_agent::errand::main,
+        Some("escort") => muster_agent::escort::main,
+        Some("gpu-watcher") => muster_agent::gpu_watcher::main,
+        Some("warden") => muster_providers::warden::main,
+        _ => return usage::parse().and_then(dispatch).unwrap_or_else(|failure| failure.report().into()),
+    };
+    // Each may hang, or start what outlives it, and would then hold a pipe or a connection of its caller's for ever.
+    local::descriptors::close_inherited();
+    part()
 }
 
 fn dispatch(cli: Cli) -> Result<ExitCode> {

@@ -9,7 +9,7 @@ use muster_protocol::api::{Event, PAGE};
 
 use crate::{
     cli::{Access, Form, job_id, name_of},
-    cluster::{Cluster, LONG_POLL, Patience},
+    cluster::{Cluster, LONG_POLL},
     failure::{Exit, Result},
     terminal::{self, JsonArray, text},
 };
@@ -36,11 +36,10 @@ pub struct Flags {
 }
 
 pub async fn execute(flags: Flags, access: &Access) -> Result {
-    terminal::while_read(flags.follow, print(flags, access)).await
+    access.read(flags.follow, async |cluster| print(flags, cluster).await).await
 }
 
-async fn print(flags: Flags, access: &Access) -> Result {
-    let cluster = access.connect(if flags.follow { Patience::RideOut } else { Patience::OneTry }).await?;
+async fn print(flags: Flags, cluster: &Cluster) -> Result {
     let filter = EventFilter { job: flags.job, node: flags.node, pool: flags.pool };
     let mut array = (flags.form.json && !flags.follow).then(JsonArray::default);
     let (mut after, mut limit) = flags.last.map_or((Some(0), PAGE), |last| (None, last.into()));
@@ -54,7 +53,7 @@ async fn print(flags: Flags, access: &Access) -> Result {
         }
         // What was deleted still has its events, so only an empty answer can mean a wrong name.
         if page.is_empty() && after.is_none_or(|after| after == 0) && !flags.follow {
-            check_names(&cluster, &filter).await?;
+            check_names(cluster, &filter).await?;
         }
         if flags.follow {
             wait = LONG_POLL;

@@ -13,7 +13,7 @@ use crate::{
     cli::{Access, Form, JobArg, one_of},
     cluster::{Cluster, Patience},
     failure::{Exit, Result},
-    follow::{gang, summary::deciding_attempt},
+    follow::{gang, roster, summary::deciding_attempt},
     terminal::{self, Listing, Row, cell, optional, state, text, usage},
 };
 
@@ -118,15 +118,9 @@ async fn list(cluster: &Cluster, state: Option<JobState>, form: Form) -> Result 
 }
 
 async fn tasks(cluster: &Cluster, job: JobId, state: Option<TaskState>, form: Form) -> Result {
-    let (mut listing, mut after) = (Listing::of::<Task>(form), None);
-    loop {
-        let page = cluster.ask(async |client| client.tasks(job, state, after, PAGE).await).await?;
-        listing.extend(&page)?;
-        match page.get(PAGE - 1) {
-            Some(last) => after = Some(last.index),
-            None => return listing.finish("no such tasks"),
-        }
-    }
+    let mut listing = Listing::of::<Task>(form);
+    roster::each_page(cluster, job, state, |page| listing.extend(&page)).await?;
+    listing.finish("no such tasks")
 }
 
 async fn show(cluster: &Cluster, id: JobId, form: Form) -> Result {
@@ -134,7 +128,7 @@ async fn show(cluster: &Cluster, id: JobId, form: Form) -> Result {
     if form.json {
         return terminal::print_json(&job).and(Ok(Exit::Success));
     }
-    let members = if gang::size(&job).is_some() { gang::members(cluster, id).await? } else { Vec::new() };
+    let members = if gang::size(&job).is_some() { roster::all(cluster, id, None).await? } else { Vec::new() };
     let newest = gang::starts(&members).max();
     let facts = [
         ("job", Some(cell(job.id))),
@@ -153,7 +147,8 @@ async fn show(cluster: &Cluster, id: JobId, form: Form) -> Result {
         ("cost", job.cost.map(text::money).map(cell)),
     ];
     let keys = job.spec.iter().filter_map(Value::as_object).flatten().filter(|(key, _)| *key != "name");
-    let keys = keys.map(|(key, value)| (key.as_str(), Some(plain(value)).filter(|text| !text.is_empty()).map(cell)));
+    let keys =
+        keys.map(|(key, value)| (key.as_str(), Some(text::plain(value)).filter(|text| !text.is_empty()).map(cell)));
     terminal::print_fields(facts.into_iter().chain(keys))?;
     if let Some(used) = &job.usage {
         terminal::print(format!("\n{}", usage::table(used)))?;
@@ -171,24 +166,6 @@ fn seats(members: &[Task], number: u32) -> String {
     let seats: Vec<_> = members.iter().filter_map(seat).collect();
     let rest = if seats.len() > SHOWN { format!(", and {} more", seats.len() - SHOWN) } else { String::new() };
     seats[..seats.len().min(SHOWN)].join(", ") + &rest
-}
-
-/// A value of the job file, much as it would be typed after a flag.
-pub fn plain(value: &Value) -> String {
-    let word = |value: &Value| match value {
-        Value::Array(_) => format!("[{}]", plain(value)),
-        Value::Object(_) => format!("{{{}}}", plain(value)),
-        _ => text::shell_word(&plain(value)).into_owned(),
-    };
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(word).collect::<Vec<_>>().join(" "),
-        Value::Object(entries) => {
-            entries.iter().map(|(name, value)| format!("{name}={}", word(value))).collect::<Vec<_>>().join(" ")
-        }
-        other => other.to_string().trim_end_matches(".0").to_owned(),
-    }
 }
 
 impl Row for Job {

@@ -12,24 +12,23 @@ use muster_model::{JobId, TaskId, TaskIndex, TaskState};
 use muster_protocol::api::{EndedTask, PAGE};
 
 use crate::{
-    cli::{Access, Form, JobArg, task_index},
-    cluster::{Cluster, LONG_POLL, Patience},
+    cli::{Access, Form, TaskArgs},
+    cluster::{Cluster, LONG_POLL},
     failure::{Exit, Failure, Result},
     follow::{
         self, Feed, Output,
         gang::{self, Gang},
+        roster,
         summary::deciding_attempt,
     },
     terminal::{self, text},
 };
 
 #[derive(Args)]
+#[command(mut_arg("task", |task| task.help("Only this task [default: all, by index]")))]
 pub struct Flags {
     #[command(flatten)]
-    job: JobArg,
-    /// Only this task [default: all, by index]
-    #[arg(long, value_name = "INDEX", value_parser = task_index)]
-    task: Option<TaskIndex>,
+    of: TaskArgs,
     /// This attempt, from 1 [default: the one that decided the task, or else the newest]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     attempt: Option<u32>,
@@ -41,39 +40,38 @@ pub struct Flags {
 }
 
 pub async fn execute(flags: Flags, access: &Access) -> Result {
-    terminal::while_read(flags.follow, print(flags, access)).await
+    access.read(flags.follow, async |cluster| print(flags, cluster).await).await
 }
 
-async fn print(flags: Flags, access: &Access) -> Result {
-    let job = flags.job.id;
-    let cluster = access.connect(if flags.follow { Patience::RideOut } else { Patience::OneTry }).await?;
+async fn print(flags: Flags, cluster: &Cluster) -> Result {
+    let job = flags.of.job.id;
     let output = match (flags.form.json, flags.follow) {
         (false, _) => Output::bytes(),
         (true, false) => Output::JsonArray(Default::default()),
         (true, true) => Output::JsonLines,
     };
-    let tasks = match flags.task {
+    let tasks = match flags.of.task {
         Some(index) => vec![cluster.ask(async |client| client.task(job, index).await).await?],
         None => cluster.ask(async |client| client.tasks(job, None, None, 2).await).await?,
     };
     let is_gang = tasks.len() > 1
         && gang::size(&cluster.ask(async |client| client.job(job, Duration::ZERO).await).await?).is_some();
     match &tasks[..] {
-        _ if is_gang => Gang { cluster: &cluster, job, output: &output }.show(flags.attempt, flags.follow).await?,
+        _ if is_gang => Gang { cluster, job, output: &output }.show(flags.attempt, flags.follow).await?,
         [task] => {
             let id = TaskId { job, index: task.index };
             let current = deciding_attempt(task).map(|attempt| attempt.number);
             match (flags.attempt, flags.follow) {
-                (Some(number), true) => follow::follow_attempt(&cluster, id, number, &output).await?,
+                (Some(number), true) => follow::follow_attempt(cluster, id, number, &output).await?,
                 (Some(number), false) if task.attempts.iter().all(|attempt| attempt.number != number) => {
                     let made = text::count(task.attempts.len() as u64, "attempt");
                     return Err(Failure::usage(format!("{id} has no attempt {number}; it has made {made}")));
                 }
                 (None, true) if task.result.is_none() => {
-                    follow::follow_task(&cluster, id, current.unwrap_or(1), &output).await?;
+                    follow::follow_task(cluster, id, current.unwrap_or(1), &output).await?;
                 }
                 (number, _) => match number.or(current) {
-                    Some(number) => follow::copy_attempt(&cluster, id, number, &output).await?,
+                    Some(number) => follow::copy_attempt(cluster, id, number, &output).await?,
                     None if *terminal::STDERR_IS_TERMINAL => terminal::note(format!("{id} has not started")),
                     None => {}
                 },
@@ -82,8 +80,8 @@ async fn print(flags: Flags, access: &Access) -> Result {
         _ if flags.attempt.is_some() => {
             return Err(Failure::usage(format!("job {job} has several tasks; say whose attempt with --task")));
         }
-        _ if flags.follow => as_they_end(&cluster, job, &output).await?,
-        _ => by_index(&cluster, job, &output).await?,
+        _ if flags.follow => as_they_end(cluster, job, &output).await?,
+        _ => by_index(cluster, job, &output).await?,
     }
     output.finish()?;
     Ok(Exit::Success)
@@ -150,14 +148,12 @@ async fn by_index(cluster: &Cluster, job: JobId, output: &Output) -> Result<()> 
 }
 
 async fn running(cluster: &Cluster, job: JobId) -> Result<Vec<(TaskIndex, Source)>> {
-    let (mut sources, mut after) = (Vec::new(), None);
-    loop {
-        let page = cluster.ask(async |client| client.tasks(job, Some(TaskState::Running), after, PAGE).await).await?;
+    let mut sources = Vec::new();
+    roster::each_page(cluster, job, Some(TaskState::Running), |page| {
         let attempts = page.iter().filter_map(|task| Some((task.index, deciding_attempt(task)?.number)));
         sources.extend(attempts.map(|(index, attempt)| (index, Source::Running { attempt })));
-        match page.get(PAGE - 1) {
-            Some(last) => after = Some(last.index),
-            None => return Ok(sources),
-        }
-    }
+        Ok(())
+    })
+    .await?;
+    Ok(sources)
 }

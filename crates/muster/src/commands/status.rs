@@ -8,7 +8,7 @@ use muster_protocol::api::{Job, Node, Pool, Status};
 
 use crate::{
     cli::{Access, Form},
-    cluster::{Cluster, Location, Patience},
+    cluster::{Cluster, Location},
     failure::{Exit, Result},
     terminal::{self, Row, Table, cell, gpus, text},
 };
@@ -29,12 +29,10 @@ pub struct Flags {
 }
 
 pub async fn execute(flags: Flags, access: &Access) -> Result {
-    terminal::while_read(flags.watch, print(flags, access)).await
+    access.read(flags.watch, async |cluster| print(flags, cluster).await).await
 }
 
-async fn print(flags: Flags, access: &Access) -> Result {
-    let location = access.locate()?;
-    let cluster = Cluster::connect(&location, if flags.watch { Patience::RideOut } else { Patience::OneTry }).await?;
+async fn print(flags: Flags, cluster: &Cluster) -> Result {
     let mut shown = String::new();
     loop {
         let status = cluster.ask(async |client| client.status().await).await?;
@@ -42,10 +40,10 @@ async fn print(flags: Flags, access: &Access) -> Result {
             (true, false) => return terminal::print_json(&status).and(Ok(Exit::Success)),
             (true, true) => format!("{}\n", serde_json::json!(status)),
             (false, _) => {
-                let jobs = unfinished(&cluster, &status).await?;
+                let jobs = unfinished(cluster, &status).await?;
                 let pools = cluster.ask(async |client| client.pools().await).await?;
-                overview(&location, &status, &pools, &jobs)
-                    + &attention(&jobs, &pools, &troubled(&cluster, &status).await?)
+                overview(cluster.location(), &status, &pools, &jobs)
+                    + &attention(&jobs, &pools, &troubled(cluster, &status).await?)
             }
         };
         let before = match flags.watch && !flags.form.json {

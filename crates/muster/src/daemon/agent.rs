@@ -8,9 +8,9 @@ use muster_client::Home;
 use muster_model::{Cpus, Platform, Size, limits, names};
 use muster_protocol::boot;
 
-use super::{Role, server::above_zero};
+use super::Role;
 use crate::{
-    cli::{Access, name_of},
+    cli::{Access, above_zero, name_of},
     failure::{Failure, Result},
     local::descriptors,
     terminal,
@@ -33,7 +33,7 @@ pub struct Flags {
     #[arg(long, env = boot::CPUS, value_name = "N", allow_negative_numbers = true)]
     cpus: Option<Cpus>,
     /// How much memory to offer [default: all]
-    #[arg(long, env = boot::MEMORY, value_name = "SIZE", value_parser = above_zero)]
+    #[arg(long, env = boot::MEMORY, value_name = "SIZE", value_parser = above_zero::<Size>)]
     memory: Option<Size>,
     /// How many GPUs to offer [default: all that CUDA_VISIBLE_DEVICES leaves]
     #[arg(long, env = boot::GPUS, value_name = "N", allow_negative_numbers = true)]

@@ -4,7 +4,7 @@ use clap::Parser;
 use muster_agent::Retention;
 use muster_model::{Size, Span};
 
-use super::server::above_zero;
+use crate::cli::above_zero;
 
 #[derive(Parser)]
 #[command(about = None, long_about = None, next_help_heading = "Retention")]
@@ -16,15 +16,15 @@ pub struct AgentFlags {
     #[arg(long, env = "MUSTER_INPUT_CACHE", value_name = "SIZE")]
     input_cache: Option<Size>,
     /// How long the caches keep a file that is not used
-    #[arg(long, env = "MUSTER_CACHE_AGE", value_name = "DURATION", value_parser = some_time)]
+    #[arg(long, env = "MUSTER_CACHE_AGE", value_name = "DURATION", value_parser = above_zero::<Span>)]
     #[arg(default_value_t = Retention::DEFAULT.cache_age)]
     cache_age: Span,
     /// How much of its log a detached agent keeps
-    #[arg(long, env = "MUSTER_LOG_SIZE", value_name = "SIZE", value_parser = above_zero)]
+    #[arg(long, env = "MUSTER_LOG_SIZE", value_name = "SIZE", value_parser = above_zero::<Size>)]
     #[arg(default_value_t = Retention::DEFAULT.log_size)]
     log_size: Size,
     /// How long a detached agent keeps the lines of its log
-    #[arg(long, env = "MUSTER_LOG_AGE", value_name = "DURATION", value_parser = some_time)]
+    #[arg(long, env = "MUSTER_LOG_AGE", value_name = "DURATION", value_parser = above_zero::<Span>)]
     #[arg(default_value_t = Retention::DEFAULT.log_age)]
     log_age: Span,
 }
@@ -47,11 +47,4 @@ pub fn from_environment() -> Retention {
         },
         Retention::from,
     )
-}
-
-pub fn some_time(text: &str) -> Result<Span, String> {
-    match text.parse::<Span>() {
-        Ok(Span::ZERO) => Err("it must be more than zero".to_owned()),
-        parsed => parsed.map_err(|error| error.to_string()),
-    }
 }

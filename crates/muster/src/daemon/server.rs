@@ -12,6 +12,7 @@ use super::{
     keeping::{Places, limit},
 };
 use crate::{
+    cli::above_zero,
     failure::{Failure, Result},
     terminal::text::shell_word,
 };
@@ -43,10 +44,10 @@ pub struct Flags {
     #[arg(long, value_name = "DURATION", default_value_t = muster_server::DEFAULT_LOST_AFTER, value_parser = lost_after)]
     lost_after: Span,
     /// The most output that is kept of one attempt
-    #[arg(long, value_name = "SIZE", default_value_t = limits::DEFAULT_OUTPUT, value_parser = above_zero)]
+    #[arg(long, value_name = "SIZE", default_value_t = limits::DEFAULT_OUTPUT, value_parser = above_zero::<Size>)]
     output_limit: Size,
     /// The largest upload of one job
-    #[arg(long, value_name = "SIZE", default_value_t = limits::DEFAULT_UPLOAD, value_parser = above_zero)]
+    #[arg(long, value_name = "SIZE", default_value_t = limits::DEFAULT_UPLOAD, value_parser = above_zero::<Size>)]
     upload_limit: Size,
     /// A webhook to call when a node is quarantined, or Muster holds a job
     // As text, since clap would repeat a bad one.
@@ -55,7 +56,7 @@ pub struct Flags {
     #[command(flatten)]
     log: super::LogFlags,
     /// The largest checkpoint of one task that the server keeps
-    #[arg(long, value_name = "SIZE", default_value_t = limits::DEFAULT_CHECKPOINT, value_parser = above_zero)]
+    #[arg(long, value_name = "SIZE", default_value_t = limits::DEFAULT_CHECKPOINT, value_parser = above_zero::<Size>)]
     checkpoint_limit: Size,
     #[command(flatten)]
     exposure: super::exposure::Flags,
@@ -114,13 +115,6 @@ fn listen(text: &str) -> std::result::Result<String, &'static str> {
 fn lost_after(text: &str) -> std::result::Result<Span, String> {
     match text.parse::<Span>() {
         Ok(span) if span < SHORTEST_LOST_AFTER => Err(format!("it must be at least {SHORTEST_LOST_AFTER}")),
-        parsed => parsed.map_err(|error| error.to_string()),
-    }
-}
-
-pub fn above_zero(text: &str) -> std::result::Result<Size, String> {
-    match text.parse::<Size>() {
-        Ok(Size(0)) => Err("it must be more than zero".to_owned()),
         parsed => parsed.map_err(|error| error.to_string()),
     }
 }

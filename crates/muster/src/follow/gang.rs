@@ -8,10 +8,10 @@ use std::{
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use muster_client::{LogQuery, Subject};
 use muster_model::{JobId, TaskId, TaskIndex, TaskState};
-use muster_protocol::api::{Job, PAGE, Task};
+use muster_protocol::api::{Job, Task};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Output, lines::Lines, task};
+use super::{Output, lines::Lines, roster, task};
 use crate::{
     cluster::{Cluster, LONG_POLL},
     failure::{Failure, Result},
@@ -151,22 +151,9 @@ impl Gang<'_> {
         Ok(first.map(|first| format!("rank {} on {}: {}; ", first.example.task, first.example.node, first.cause)))
     }
 
+    /// By rank.
     async fn members(&self) -> Result<Vec<Task>> {
-        members(self.cluster, self.job).await
-    }
-}
-
-/// By rank.
-pub async fn members(cluster: &Cluster, job: JobId) -> Result<Vec<Task>> {
-    let mut members = Vec::<Task>::new();
-    loop {
-        let after = members.last().map(|member| member.index);
-        let page = cluster.ask(async |client| client.tasks(job, None, after, PAGE).await).await?;
-        let is_last = page.len() < PAGE;
-        members.extend(page);
-        if is_last {
-            return Ok(members);
-        }
+        roster::all(self.cluster, self.job, None).await
     }
 }
 

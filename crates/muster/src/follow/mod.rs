@@ -4,6 +4,7 @@ mod feed;
 pub mod gang;
 mod lines;
 mod output;
+pub mod roster;
 mod standing;
 pub mod summary;
 mod task;

@@ -11,10 +11,10 @@ use tokio::sync::oneshot;
 
 use crate::failure::{Failure, Result};
 
-/// Gives up on work that `follows` once standard output is a pipe without a reader.
-pub async fn while_read(follows: bool, work: impl Future<Output = Result>) -> Result {
+/// Gives up on the work once standard output is a pipe without a reader.
+pub async fn while_read(work: impl Future<Output = Result>) -> Result {
     let (closed, closing) = oneshot::channel();
-    if follows && fstat(io::stdout()).is_ok_and(|found| FileType::from_raw_mode(found.st_mode) == FileType::Fifo) {
+    if fstat(io::stdout()).is_ok_and(|found| FileType::from_raw_mode(found.st_mode) == FileType::Fifo) {
         // Without this thread, the next write finds out.
         let _ = thread::Builder::new().spawn(move || {
             // An error is reported unasked.

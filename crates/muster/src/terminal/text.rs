@@ -6,6 +6,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use muster_model::TaskCounts;
 pub use muster_model::{counted as count, number};
 use muster_protocol::api::Job;
+use serde_json::Value;
 
 /// Names and reasons come from other users and from tasks, and must not steer the reader's terminal.
 pub fn clean(text: &str) -> String {
@@ -81,6 +82,24 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
         word.into()
     } else {
         format!("'{}'", word.replace('\'', r"'\''")).into()
+    }
+}
+
+/// A value of a job or pool file, much as it would be typed after a flag.
+pub fn plain(value: &Value) -> String {
+    let word = |value: &Value| match value {
+        Value::Array(_) => format!("[{}]", plain(value)),
+        Value::Object(_) => format!("{{{}}}", plain(value)),
+        _ => shell_word(&plain(value)).into_owned(),
+    };
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(word).collect::<Vec<_>>().join(" "),
+        Value::Object(entries) => {
+            entries.iter().map(|(name, value)| format!("{name}={}", word(value))).collect::<Vec<_>>().join(" ")
+        }
+        other => other.to_string().trim_end_matches(".0").to_owned(),
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use self::finding::{Finding, Status};
 use crate::{
-    cli::{Access, Form},
+    cli::{Access, Form, above_zero},
     failure::{Exit, Failure, Result},
     terminal::{self, text},
 };
@@ -25,7 +25,7 @@ pub struct Flags {
     #[arg(long, env = muster_protocol::boot::DATA_DIR, value_name = "DIR")]
     data_dir: Option<PathBuf>,
     /// How long each check may take
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = crate::daemon::agent_retention::some_time)]
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = above_zero::<Span>)]
     timeout: Span,
     #[command(flatten)]
     form: Form,

@@ -62,7 +62,7 @@ pub async fn check(access: &Access, deadline: Span) -> (Finding, Vec<Examined>) 
 
 /// Without a token, the way to the addresses can still be checked.
 fn find(access: &Access) -> (Finding, Vec<String>, Option<Token>) {
-    match access.find_target() {
+    match access.target() {
         Ok(Some(target)) => (
             LOGIN.ok(format!("there is a token for {}", target.servers.join(", "))),
             target.servers,

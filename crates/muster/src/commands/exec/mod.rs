@@ -6,31 +6,28 @@ mod session;
 use std::process::ExitCode;
 
 use clap::Args;
-use muster_model::TaskIndex;
 use muster_protocol::exec::Open;
 
 use self::console::Console;
 use crate::{
-    cli::{Access, JobArg, task_index},
+    cli::{Access, TaskArgs},
     cluster::Patience,
     failure::{Exit, Failure, Result},
 };
 
 #[derive(Args)]
+#[command(mut_arg("task", |task| task.help("Beside this task [default: the only one that runs]")))]
 pub struct Flags {
     #[command(flatten)]
-    job: JobArg,
-    /// Beside this task [default: the only one that runs]
-    #[arg(long, value_name = "INDEX", value_parser = task_index)]
-    task: Option<TaskIndex>,
+    of: TaskArgs,
     /// A program and its arguments [default: a shell]
     #[arg(last = true)]
     command: Vec<String>,
 }
 
-pub async fn execute(Flags { job, task, command }: Flags, access: &Access) -> Result<ExitCode> {
+pub async fn execute(Flags { of, command }: Flags, access: &Access) -> Result<ExitCode> {
     let cluster = access.connect(Patience::OneTry).await?;
-    let connection = cluster.ask(async |client| client.exec(job.id, task).await).await?;
+    let connection = cluster.ask(async |client| client.exec(of.job.id, of.task).await).await?;
     let unfit = |error| Failure::usage(format!("cannot set up the terminal: {error}"));
     let ended = match Console::take().map_err(unfit)? {
         None => session::run(connection, Open { command, terminal: None }, None).await,

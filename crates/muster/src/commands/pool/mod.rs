@@ -8,7 +8,6 @@ use comfy_table::Cell;
 use muster_protocol::api::{Pool, PoolScaling, ProblemKind};
 use serde_json::{Value, json};
 
-use super::job;
 use crate::{
     cli::{Access, Form, name_of},
     cluster::{Cluster, Patience},
@@ -121,9 +120,9 @@ fn entries(file: &Value) -> Vec<(&'static str, Option<Cell>)> {
     };
     let labels = members("labels").map(|(name, value)| ("label", format!("{name}={}", plain(value))));
     let files = members("files").map(|(path, id)| (id.get("folder").map_or("file", |_| "folder"), path.clone()));
-    let scaling = SCALING_KEYS.iter().filter_map(|key| Some((*key, job::plain(file.get(key)?))));
+    let scaling = SCALING_KEYS.iter().filter_map(|key| Some((*key, text::plain(file.get(key)?))));
     let fields = scaling
-        .chain(items("shapes").map(|shape| ("shape", job::plain(shape))))
+        .chain(items("shapes").map(|shape| ("shape", text::plain(shape))))
         .chain(file.get("user").map(|user| ("user", plain(user))))
         .chain(labels)
         .chain(files)
