@@ -1,6 +1,6 @@
 //! The server's API, for what is asked too often to start a command each time.
 
-use muster_testkit::{Cluster, Value};
+use muster_testkit::{Cluster, PATIENCE, Value};
 use muster_trust::{Token, https_client};
 use reqwest::{Client, Method};
 use tokio::runtime::{Builder, Runtime};
@@ -15,7 +15,7 @@ pub struct Api {
 impl Api {
     pub fn of(cluster: &Cluster) -> Self {
         let token: Token = cluster.token("admin").parse().expect("the server's token is valid");
-        let http = https_client(token.authority()).build().expect("TLS can be set up");
+        let http = https_client(token.authority()).timeout(PATIENCE).build().expect("TLS can be set up");
         let runtime = Builder::new_current_thread().enable_all().build().expect("a runtime can be started");
         Self { runtime, http, url: cluster.url(), token }
     }

@@ -35,10 +35,7 @@ pub fn number(value: f64) -> String {
         ..0.1 => format!("{value:.3}"),
         ..10.0 => format!("{value:.2}"),
         ..100.0 => format!("{value:.1}"),
-        _ => match value.round() as u64 {
-            whole @ ..1000 => whole.to_string(),
-            whole => format!("{},{:03}", whole / 1000, whole % 1000),
-        },
+        _ => muster_model::number(value.round() as u64),
     }
 }
 

@@ -18,7 +18,7 @@ use std::{
 };
 
 use clap::{Parser, value_parser};
-use muster_testkit::{Cluster, Daemon, Launch, Machine, Network, has_program, is_root};
+use muster_testkit::{Cluster, Daemon, Machine, Network, has_program, is_root};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::{faults::Storm, job::Job, remains::Remains};
@@ -79,9 +79,7 @@ fn run(muster: PathBuf, arguments: &Arguments) {
         signal_hook::flag::register(signal, interrupted.clone()).expect("a signal can be handled");
     }
 
-    let network = Network::enter();
-    let cluster = Cluster::new(muster).listening_on(Network::SERVER);
-    cluster.start_server(Launch::flags(&["--lost-after", &format!("{lost_after}s")]));
+    let (network, cluster) = Network::with_server(muster, &["--lost-after", &format!("{lost_after}s")]);
     let nodes: Vec<_> = (0..agents).map(|number| join(&cluster, &network, &format!("node{number}"))).collect();
     let mut remains = Remains::before(&cluster, &nodes);
 

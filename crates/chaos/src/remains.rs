@@ -2,13 +2,12 @@
 
 use std::{
     collections::BTreeSet,
-    fs,
-    path::{Path, PathBuf},
+    path::Path,
     thread,
     time::{Duration, Instant},
 };
 
-use muster_testkit::{Cluster, Daemon, own_cgroups, process};
+use muster_testkit::{Cluster, Daemon, entries, own_cgroups, process};
 
 use crate::Node;
 
@@ -106,10 +105,6 @@ fn files(daemon: &Daemon) -> u64 {
 
 fn entries_below(folder: &Path) -> u64 {
     entries(folder).iter().map(|entry| 1 + entries_below(entry)).sum()
-}
-
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
 fn name(path: &Path) -> String {

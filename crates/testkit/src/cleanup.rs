@@ -29,21 +29,30 @@ pub fn marked(marker: &str) -> Vec<u32> {
     }
 }
 
-/// Gives the processes that would not end.
-pub fn end_all(marker: &str, root: &Path) -> Vec<u32> {
-    let mut cgroups = BTreeSet::new();
+/// Until `find` finds none. False if some would not end.
+pub fn kill_all(mut find: impl FnMut() -> Vec<u32>) -> bool {
     // A process shows no environment while it is in `exec`, so one empty look is not enough.
     let mut empty_looks = 0;
     let ended = poll(PATIENCE, || {
-        let pids = marked(marker);
-        cgroups.extend(pids.iter().flat_map(|pid| cgroup_names(*pid)));
+        let pids = find();
         for pid in &pids {
             process::signal(*pid, Signal::KILL);
         }
         empty_looks = if pids.is_empty() { empty_looks + 1 } else { 0 };
         (empty_looks == 3).then_some(())
     });
-    if ended.is_none() {
+    ended.is_some()
+}
+
+/// Gives the processes that would not end.
+pub fn end_all(marker: &str, root: &Path) -> Vec<u32> {
+    let mut cgroups = BTreeSet::new();
+    let have_ended = kill_all(|| {
+        let pids = marked(marker);
+        cgroups.extend(pids.iter().flat_map(|pid| cgroup_names(*pid)));
+        pids
+    });
+    if !have_ended {
         return marked(marker);
     }
     add_slot_cgroups(root, SLOTS_DEPTH, &mut cgroups);

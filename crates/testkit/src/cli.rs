@@ -10,7 +10,7 @@ use std::{
 
 use tempfile::NamedTempFile;
 
-use crate::{Cluster, Launch, PATIENCE, Signal, Value, process, wait::poll, wait_for};
+use crate::{Cluster, Launch, PATIENCE, Signal, Value, process, wait::poll};
 
 /// A command that has been started. Its output goes to files, so it never blocks on a reader.
 pub struct Running {
@@ -108,6 +108,21 @@ impl Finished {
     }
 }
 
+/// A refusal is one line on standard error, and nothing else.
+#[track_caller]
+pub fn assert_refused(finished: Finished, code: i32, cause: &str) {
+    let finished = finished.exits_with(code);
+    let errors = finished.errors();
+    let is_one_line = errors.starts_with("muster: ") && errors.lines().count() == 1;
+    assert!(is_one_line && errors.contains(cause) && finished.stdout.is_empty(), "expected {cause:?} of {finished:?}");
+}
+
+pub fn sorted_lines(text: &str) -> Vec<&str> {
+    let mut lines: Vec<_> = text.lines().collect();
+    lines.sort_unstable();
+    lines
+}
+
 impl fmt::Debug for Finished {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let end = |bytes: &[u8]| String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(2000)..]).into_owned();
@@ -177,45 +192,24 @@ impl Cluster {
         self.muster(&["wait", job])
     }
 
+    /// Runs `muster pool apply` on a file with this text, whatever its exit code.
     #[track_caller]
-    pub fn job(&self, job: &str) -> Value {
-        self.json(&["job", "show", job])
+    pub fn apply_pool(&self, file: impl ToString) -> Finished {
+        self.muster(&["pool", "apply", "-f", &self.write("pool.yaml", file.to_string())])
     }
 
     #[track_caller]
-    pub fn tasks(&self, job: &str) -> Vec<Value> {
-        serde_json::from_value(self.json(&["job", "tasks", job])).expect("the tasks are an array")
+    pub fn create_token(&self, name: &str, role: &str) -> String {
+        self.muster(&["token", "create", name, "--role", role]).success().text().trim().to_owned()
     }
 
-    /// For each task, the outcomes of its attempts.
+    /// The status and the body of a request to the server, by a client that shares no code with it.
     #[track_caller]
-    pub fn outcomes(&self, job: &str) -> Vec<Vec<String>> {
-        let outcome = |attempt: &Value| attempt["outcome"].as_str().unwrap_or_default().to_owned();
-        let of_task = |task: &Value| task["attempts"].as_array().into_iter().flatten().map(outcome).collect();
-        self.tasks(job).iter().map(of_task).collect()
-    }
-
-    #[track_caller]
-    pub fn logs(&self, job: &str, index: u32) -> Finished {
-        self.muster(&["logs", job, "--task", &index.to_string()]).success()
-    }
-
-    /// `None` if the server does not know the node, or does not answer.
-    #[track_caller]
-    pub fn node(&self, name: &str) -> Option<Value> {
-        Some(self.muster(&["node", "show", name, "--json"]))
-            .filter(|shown| shown.code == Some(0))
-            .map(|shown| shown.json())
-    }
-
-    #[track_caller]
-    pub fn wait_for_node(&self, name: &str, state: &str) {
-        wait_for(&format!("node {name} to be {state}"), || self.node(name).is_some_and(|node| node["state"] == state));
-    }
-
-    /// Until the server counts this many of the job's tasks in `state`.
-    #[track_caller]
-    pub fn wait_for_tasks(&self, job: &str, state: &str, count: u64) {
-        wait_for(&format!("{count} tasks of job {job} to be {state}"), || self.job(job)["tasks"][state] == count);
+    pub fn curl(&self, token: &str, path: &str, flags: &[&str]) -> (u16, String) {
+        let mut curl = self.program("curl");
+        curl.args(["-sSg", "-w", "%{http_code}", "-H", &format!("Authorization: Bearer {token}"), "--cacert"]);
+        curl.arg(self.server().data_dir().join("ca.pem")).args(flags).arg(self.url() + path);
+        let mut body = self.spawn(&mut curl).finish().success().text();
+        (body.split_off(body.len() - 3).parse().expect("curl prints the status last"), body)
     }
 }

@@ -113,6 +113,25 @@ impl Cluster {
         path.to_string_lossy().into_owned()
     }
 
+    /// As [`Self::write`], for a program. Another process writes it: a child that another test is starting would keep our
+    /// descriptor open for a moment, and the file too busy to run.
+    #[track_caller]
+    pub fn executable(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        let (draft, path) = (self.write(&format!("{name}.draft"), contents), self.work().join(name));
+        self.spawn(self.program("install").args(["-m", "755", &draft]).arg(&path)).finish().success();
+        path.to_string_lossy().into_owned()
+    }
+
+    /// `muster` where every user can run it. The build's folder may be closed to them.
+    #[track_caller]
+    pub fn public_binary(&self) -> PathBuf {
+        let path = self.root().join("muster");
+        if fs::hard_link(&self.binary, &path).is_err() {
+            self.spawn(self.program("install").arg(&self.binary).arg(&path)).finish().success();
+        }
+        path
+    }
+
     pub fn ledger(&self, name: &str) -> Ledger {
         Ledger::create(self.root().join(format!("{name}.ledger")))
     }
@@ -262,9 +281,26 @@ impl Cluster {
         cleanup::marked(&self.marker())
     }
 
+    /// Those whose first argument is this word.
+    pub fn processes_of(&self, verb: &str) -> Vec<u32> {
+        let is_one = |pid: &u32| process::arguments(*pid).get(1).is_some_and(|first| first == verb);
+        self.processes().into_iter().filter(is_one).collect()
+    }
+
     pub fn keepers(&self) -> Vec<u32> {
-        let is_keeper = |pid: &u32| process::arguments(*pid).get(1).is_some_and(|verb| verb == "keeper");
-        self.processes().into_iter().filter(is_keeper).collect()
+        self.processes_of("keeper")
+    }
+
+    /// Those that have this value of the variable, by which a test tells its machines apart.
+    pub fn processes_with(&self, variable: &str, value: &str) -> Vec<u32> {
+        let mark = format!("{variable}={value}");
+        self.processes().into_iter().filter(|pid| process::environment(*pid).contains(&mark)).collect()
+    }
+
+    /// Waits until they are gone, with all that they start meanwhile.
+    #[track_caller]
+    pub fn kill_all_with(&self, variable: &str, value: &str) {
+        assert!(cleanup::kill_all(|| self.processes_with(variable, value)), "{value} has outlived SIGKILL");
     }
 
     fn print_logs(&self) {
@@ -276,9 +312,7 @@ impl Cluster {
             eprintln!("---- {}\n{}", file.display(), lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n"));
         }
     }
-}
 
-impl Cluster {
     /// What dropping it does, for a cluster that other threads still hold.
     pub fn end(&self) {
         if thread::panicking() {

@@ -42,6 +42,11 @@ impl Launch {
         self
     }
 
+    /// As pid 1 of a namespace, so that all which it starts dies with it, and each start is a new boot. It needs root.
+    pub fn in_pid_namespace(self) -> Self {
+        self.wrapper(&["unshare", "--pid", "--fork", "--mount-proc"])
+    }
+
     pub fn binary(self, path: impl Into<PathBuf>) -> Self {
         Self { binary: Some(path.into()), ..self }
     }
@@ -97,6 +102,16 @@ impl Daemon {
     /// All that it has written, over every start.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.0.log).unwrap_or_default()).into_owned()
+    }
+
+    pub fn log_since_start(&self) -> String {
+        self.log().rsplit("[test: start]").next().unwrap_or_default().to_owned()
+    }
+
+    /// Since its last start.
+    #[track_caller]
+    pub fn wait_to_log(&self, words: &str) {
+        wait_for(&format!("{} to log {words:?}", self.name()), || self.log_since_start().contains(words));
     }
 
     /// Starts it as it was first started, and does not wait until it is ready.

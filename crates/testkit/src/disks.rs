@@ -12,40 +12,47 @@ use tempfile::TempDir;
 
 use crate::{Signal, process, tool, wait_for};
 
-struct MountPoint(TempDir);
+/// A folder on or beneath which a test may mount.
+pub struct Scratch(TempDir);
 
-impl MountPoint {
-    fn create() -> Self {
-        let folder = tempfile::Builder::new().prefix("muster-disk-").tempdir().expect("a temporary folder can be made");
-        fs::create_dir(folder.path().join("mount")).expect("a folder can be made");
-        Self(folder)
+impl Scratch {
+    pub fn create() -> Self {
+        Self(tempfile::Builder::new().prefix("muster-mounts-").tempdir().expect("a temporary folder can be made"))
     }
 
-    fn path(&self) -> PathBuf {
-        self.0.path().join("mount")
+    pub fn path(&self) -> &Path {
+        self.0.path()
     }
 }
 
-impl Drop for MountPoint {
+impl Drop for Scratch {
     fn drop(&mut self) {
-        // It fails if the mount did.
-        let _ = Command::new("umount").args(["--lazy", "--no-canonicalize"]).arg(self.path()).output();
+        unmount_under(self.path());
+    }
+}
+
+/// It looks at no mount, since one may hang.
+pub fn unmount_under(folder: &Path) {
+    let table = fs::read_to_string("/proc/self/mounts").unwrap_or_default();
+    let points = table.lines().rev().filter_map(|line| line.split(' ').nth(1));
+    for point in points.filter(|point| Path::new(point).starts_with(folder)) {
+        let _ = Command::new("umount").args(["--lazy", "--no-canonicalize", point]).output();
     }
 }
 
 /// Holds 32 MiB.
-pub struct SmallDisk(MountPoint);
+pub struct SmallDisk(Scratch);
 
 impl SmallDisk {
     #[track_caller]
     pub fn mount() -> Self {
-        let point = MountPoint::create();
+        let point = Scratch::create();
         tool::run(&["mount", "-t", "tmpfs", "-o", "size=32m", "small", &point.path().to_string_lossy()]);
         Self(point)
     }
 
     pub fn path(&self) -> PathBuf {
-        self.0.path()
+        self.0.path().to_owned()
     }
 
     /// Takes all the space that is free.
@@ -66,7 +73,7 @@ impl SmallDisk {
 /// A FUSE mount whose daemon can be stopped. The test itself should open no file on it.
 pub struct HangingDisk {
     daemon: Child,
-    point: MountPoint,
+    scratch: Scratch,
 }
 
 /// Every call to the disk blocks until this is dropped.
@@ -76,11 +83,11 @@ pub struct Hang<'a>(&'a HangingDisk);
 impl HangingDisk {
     #[track_caller]
     pub fn mount() -> Self {
-        let point = MountPoint::create();
-        let backing = point.0.path().join("backing");
-        fs::create_dir(&backing).expect("a folder can be made");
-        let daemon = Command::new("bindfs").arg("-f").arg(&backing).arg(point.path()).stdin(Stdio::null()).spawn();
-        let disk = Self { daemon: daemon.expect("`bindfs` can be started"), point };
+        let scratch = Scratch::create();
+        let [backing, point] = ["backing", "mount"].map(|name| scratch.path().join(name));
+        fs::create_dir(&backing).and_then(|()| fs::create_dir(&point)).expect("a folder can be made");
+        let daemon = Command::new("bindfs").arg("-f").arg(&backing).arg(point).stdin(Stdio::null()).spawn();
+        let disk = Self { daemon: daemon.expect("`bindfs` can be started"), scratch };
         let device = |path: &Path| fs::metadata(path).expect("the folder is there").dev();
         wait_for("bindfs to mount", || {
             assert!(process::is_alive(disk.daemon.id()), "bindfs has exited");
@@ -90,7 +97,7 @@ impl HangingDisk {
     }
 
     pub fn path(&self) -> PathBuf {
-        self.point.path()
+        self.scratch.path().join("mount")
     }
 
     #[track_caller]

@@ -16,11 +16,14 @@
 //! assert_eq!(ledger.counts(2), [1, 1]);
 //! ```
 
+mod answers;
 mod cleanup;
 mod cli;
+mod clock;
 mod cluster;
 mod daemon;
 mod disks;
+mod files;
 mod ledger;
 mod network;
 mod postgres;
@@ -29,12 +32,16 @@ mod skip;
 mod terminal;
 pub mod tool;
 mod wait;
+mod work;
 
+pub use answers::text;
 pub use cleanup::own_cgroups;
-pub use cli::{Finished, Running};
+pub use cli::{Finished, Running, assert_refused, sorted_lines};
+pub use clock::Clock;
 pub use cluster::{Cluster, own_address};
 pub use daemon::{Daemon, Launch};
-pub use disks::{Hang, HangingDisk, SmallDisk};
+pub use disks::{Hang, HangingDisk, Scratch, SmallDisk, unmount_under};
+pub use files::{bytes_under, entries, files_under};
 pub use ledger::{Gate, Ledger, Start};
 pub use network::{Direction, Machine, Network};
 pub use postgres::Postgres;
@@ -43,4 +50,5 @@ pub use serde_json::{Value, json};
 pub use skip::{has_program, is_root, skip};
 pub use terminal::Terminal;
 pub use tool::installed;
-pub use wait::{PATIENCE, wait_for, wait_for_some, wait_until, wait_until_some};
+pub use wait::{PATIENCE, wait_for, wait_for_some, wait_until};
+pub use work::Work;

@@ -9,6 +9,7 @@ use std::{
     marker::PhantomData,
     net::{Ipv4Addr, SocketAddr},
     os::fd::{AsFd, AsRawFd},
+    path::Path,
     process::{Command, Stdio},
     sync::{
         Arc,
@@ -18,7 +19,7 @@ use std::{
 
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use crate::{Launch, tool};
+use crate::{Cluster, Launch, tool};
 
 const HUB: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 1);
 
@@ -90,6 +91,15 @@ impl Network {
         ));
         hub.enter();
         Self { hub: Arc::new(hub), origin, machines: AtomicU8::new(0), _stays_on_its_thread: PhantomData }
+    }
+
+    /// With a server at the hub that is ready.
+    #[track_caller]
+    pub fn with_server(binary: impl AsRef<Path>, server_flags: &[&str]) -> (Self, Cluster) {
+        let network = Self::enter();
+        let cluster = Cluster::new(binary).listening_on(Self::SERVER);
+        cluster.start_server(Launch::flags(server_flags));
+        (network, cluster)
     }
 
     #[track_caller]

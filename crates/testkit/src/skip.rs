@@ -16,6 +16,17 @@ macro_rules! require {
     };
 }
 
+/// As [`require!`], for root and for each of the programs.
+#[macro_export]
+macro_rules! require_root_and {
+    ($programs:expr) => {
+        $crate::require!($crate::is_root(), "it needs root");
+        for program in $programs {
+            $crate::require!($crate::has_program(program), "it needs `{program}`");
+        }
+    };
+}
+
 #[track_caller]
 pub fn skip(reason: &str) {
     let thread = thread::current();

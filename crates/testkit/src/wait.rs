@@ -23,7 +23,7 @@ pub(crate) fn poll<T>(deadline: Duration, mut look: impl FnMut() -> Option<T>) -
 }
 
 #[track_caller]
-pub fn wait_until_some<T>(what: &str, deadline: Duration, look: impl FnMut() -> Option<T>) -> T {
+fn wait_until_some<T>(what: &str, deadline: Duration, look: impl FnMut() -> Option<T>) -> T {
     let Some(found) = poll(deadline, look) else { panic!("waited {deadline:?} in vain for {what}") };
     found
 }

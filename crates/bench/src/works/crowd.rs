@@ -32,17 +32,9 @@ pub fn measure(rig: &Rig) -> Figures {
     let joined = time_until("every agent", LOOK, || api.count("nodes", "ready") == agents);
 
     cluster.submit(&["--array", "1-10000000", "--", TRUE]);
-    let watch = || {
-        thread::sleep(rig.span(WARM_UP));
-        let (first, began, cpu) = (api.succeeded(), Instant::now(), cpu_seconds(server.pid()));
-        thread::sleep(rig.span(WINDOW));
-        time_until("a result", LOOK, || api.succeeded() > first);
-        let results = f64::from(api.succeeded() - first);
-        (results / began.elapsed().as_secs_f64(), (cpu_seconds(server.pid()) - cpu) / results * 1e6)
-    };
-    let (even, even_cost) = watch();
+    let (even, even_cost) = watch(rig, &api, server.pid());
     crowd.scatter();
-    let (scattered, scattered_cost) = watch();
+    let (scattered, scattered_cost) = watch(rig, &api, server.pid());
     let peak = peak_mb(server.pid());
     let unreachable = server.log().matches("is unreachable").count();
 
@@ -65,4 +57,14 @@ pub fn measure(rig: &Rig) -> Figures {
             (server.log().matches("is unreachable").count() - unreachable) as f64,
         )
         .with("Nodes ever judged lost", server.log().matches("is lost").count() as f64)
+}
+
+/// The first job's results a second once it is warm, and the microseconds of the server's processor time for each.
+pub fn watch(rig: &Rig, api: &Api, server: u32) -> (f64, f64) {
+    thread::sleep(rig.span(WARM_UP));
+    let (first, began, cpu) = (api.succeeded(), Instant::now(), cpu_seconds(server));
+    thread::sleep(rig.span(WINDOW));
+    time_until("a result", LOOK, || api.succeeded() > first);
+    let results = f64::from(api.succeeded() - first);
+    (results / began.elapsed().as_secs_f64(), (cpu_seconds(server) - cpu) / results * 1e6)
 }

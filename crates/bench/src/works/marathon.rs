@@ -2,11 +2,10 @@
 
 use std::{
     fs,
-    path::Path,
     time::{Duration, Instant},
 };
 
-use muster_testkit::{Cluster, wait_for};
+use muster_testkit::{Cluster, bytes_under, wait_for};
 
 use crate::{
     api::Api,
@@ -41,8 +40,9 @@ pub fn measure(rig: &Rig) -> Figures {
     answers_ms.iter_mut().enumerate().for_each(|(question, answers)| answers.push(ask(question, &cluster, &api)));
     let at = |share: f64| seconds_at(&progress, f64::from(tasks) * share);
     let peak = peak_mb(server.pid());
-    wait_for("the server to fold its log", || size_of_tree(&server.data_dir().join("muster.db-wal")) <= 1 << 20);
-    let stored = size_of_tree(server.data_dir());
+    let log_bytes = || fs::metadata(server.data_dir().join("muster.db-wal")).map_or(0, |log| log.len());
+    wait_for("the server to fold its log", || log_bytes() <= 1 << 20);
+    let stored = bytes_under(server.data_dir());
 
     submit();
     wait_for("the second job to begin", || api.get("/jobs/2")["tasks"]["succeeded"] != 0);
@@ -80,11 +80,4 @@ fn seconds_at(progress: &[(f64, f64)], count: f64) -> f64 {
     let next = progress.partition_point(|(done, _)| *done < count);
     let ((before, then), (after, now)) = (progress[next - 1], progress[next]);
     then + (now - then) * (count - before) / (after - before)
-}
-
-fn size_of_tree(path: &Path) -> u64 {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.flatten().map(|entry| size_of_tree(&entry.path())).sum(),
-        Err(_) => fs::metadata(path).map_or(0, |file| file.len()),
-    }
 }

@@ -1,12 +1,10 @@
 //! PostgreSQL against SQLite, and how long a standby takes to lead.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
 use muster_testkit::{Cluster, Daemon, Launch, Postgres, own_address};
 
+use super::crowd::watch;
 use crate::{
     api::Api,
     light::Crowd,
@@ -15,8 +13,6 @@ use crate::{
 };
 
 const LOOK: Duration = Duration::from_millis(20);
-const WARM_UP: Duration = Duration::from_secs(5);
-const WINDOW: Duration = Duration::from_secs(15);
 
 pub fn measure(rig: &Rig) -> Figures {
     assert!(Postgres::is_installed(), "it needs PostgreSQL, which scripts/tools installs");
@@ -50,11 +46,7 @@ fn crowd(rig: &Rig, flags: &[&str]) -> f64 {
     let _crowd = Crowd::start(&cluster, agents, 100);
     time_until("every agent", LOOK, || api.count("nodes", "ready") == agents);
     cluster.submit(&["--array", "1-10000000", "--", TRUE]);
-    thread::sleep(rig.span(WARM_UP));
-    let (first, began) = (api.succeeded(), Instant::now());
-    thread::sleep(rig.span(WINDOW));
-    time_until("a result", LOOK, || api.succeeded() > first);
-    f64::from(api.succeeded() - first) / began.elapsed().as_secs_f64()
+    watch(rig, &api, cluster.server().pid()).0
 }
 
 fn takeover(rig: &Rig, strike: fn(&Daemon)) -> f64 {

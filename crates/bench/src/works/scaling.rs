@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use muster_protocol::boot;
 use muster_testkit::{Cluster, Signal, json, process, wait_for, wait_for_some};
 
 use crate::{report::Figures, rig::Rig};
@@ -11,13 +12,9 @@ pub fn measure(rig: &Rig) -> Figures {
     let cluster = Cluster::start(&rig.muster, &[]);
     let resize = |nodes: usize| {
         let pool = json!({"name": "bench", "provider": {"type": "local"}, "node": {"cpus": 1}, "min": nodes});
-        cluster.muster(&["pool", "apply", "-f", &cluster.write("pool.json", pool.to_string())]).success();
+        cluster.apply_pool(pool).success();
     };
-    let ready = || {
-        let nodes = cluster.json(&["node", "list"]);
-        let ready = nodes.as_array().into_iter().flatten().filter(|node| node["state"] == "ready");
-        ready.filter_map(|node| Some(node["name"].as_str()?.to_owned())).collect::<Vec<_>>()
-    };
+    let ready = || cluster.nodes_in("ready");
 
     let began = Instant::now();
     resize(nodes);
@@ -37,9 +34,7 @@ pub fn measure(rig: &Rig) -> Figures {
 
 /// Its supervisor too, which would only start the agent again.
 fn kill_machine(cluster: &Cluster, name: &str) {
-    let variable = format!("MUSTER_AGENT_NAME={name}");
-    let mut pids = cluster.processes();
-    pids.retain(|pid| process::environment(*pid).contains(&variable));
+    let pids = cluster.processes_with(boot::NAME, name);
     assert!(pids.len() >= 2, "a ready node has an agent and its supervisor");
     for pid in pids {
         process::signal(pid, Signal::KILL);

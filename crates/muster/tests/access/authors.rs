@@ -4,24 +4,20 @@ use muster_testkit::{Cluster, Value};
 
 use crate::MUSTER;
 
-fn events(cluster: &Cluster) -> Vec<Value> {
-    serde_json::from_value(cluster.json(&["events"])).unwrap()
-}
-
 #[test]
 fn every_change_is_an_event_with_its_author() {
     let cluster = Cluster::start(MUSTER, &[]);
     cluster.agent("a", &["--cpus", "1"]);
     for (name, role) in [("ada", "user"), ("ops", "admin")] {
-        cluster.write(name, cluster.muster(&["token", "create", name, "--role", role]).success().stdout);
+        cluster.write(name, cluster.create_token(name, role));
     }
     cluster.write("job.yaml", format!("command: {:?}", cluster.gate("never").wait()));
     cluster.write("pool.yaml", "name: lab");
     let change = |author: &str, line: &str, kind: &str| {
-        let before = events(&cluster).len();
+        let before = cluster.events().len();
         let words: Vec<_> = ["--token-file", author].into_iter().chain(line.split(' ')).collect();
         cluster.muster(&words).success();
-        let new = events(&cluster).split_off(before);
+        let new = cluster.events().split_off(before);
         assert!(new.iter().any(|event| event["kind"] == kind && event["author"] == author), "{line}: {new:?}");
     };
 
@@ -46,9 +42,9 @@ fn every_change_is_an_event_with_its_author() {
     change("ops", "secret set KEY --file pool.yaml", "secret_set");
     change("ops", "secret delete KEY", "secret_deleted");
 
-    let before = events(&cluster);
+    let before = cluster.events();
     cluster.restart_server();
-    assert_eq!(events(&cluster)[..before.len()], before);
+    assert_eq!(cluster.events()[..before.len()], before);
     let author_of = |kind: &str| before.iter().find(|event| event["kind"] == kind).unwrap()["author"].clone();
     assert_eq!([author_of("node_joined"), author_of("node_removed")], [Value::Null, "ops".into()]);
     let text = cluster.muster(&["events", "--job", "1"]).text();

@@ -1,8 +1,8 @@
 //! Secrets reach the tasks that name them, and nothing else.
 
-use std::{fs, path::Path};
+use std::{fs, path::PathBuf};
 
-use muster_testkit::{Cluster, Finished, Launch, Value, has_program, process, require};
+use muster_testkit::{Cluster, Finished, Launch, Value, files_under, has_program, process, require};
 
 use crate::MUSTER;
 
@@ -25,8 +25,8 @@ fn value_of(cluster: &Cluster, name: &str) -> String {
 
 #[track_caller]
 fn assert_refused(finished: Finished, code: i32, cause: &str) {
-    let errors = finished.exits_with(code).errors();
-    assert!(errors.contains(cause) && !errors.contains(VALUE), "expected {cause:?} of {errors:?}");
+    assert!(!finished.errors().contains(VALUE), "{finished:?}");
+    muster_testkit::assert_refused(finished, code, cause);
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn a_terminal_does_not_show_the_value() {
 #[test]
 fn a_mistake_is_refused_without_the_value() {
     let cluster = Cluster::start(MUSTER, &[]);
-    cluster.write("ada", cluster.muster(&["token", "create", "ada", "--role", "user"]).success().stdout);
+    cluster.write("ada", cluster.create_token("ada", "user"));
 
     assert_refused(cluster.muster(&["secret", "set", "KEY", VALUE]), 2, "no argument");
     assert_refused(cluster.muster(&["secret", "set", &format!("KEY={VALUE}")]), 2, "without its value");
@@ -98,42 +98,19 @@ fn a_deletion_holds_the_job_until_the_secret_is_set_again() {
     assert_eq!(cluster.outcomes(&job), [["succeeded"]; 3]);
 }
 
-/// The status and the body.
-fn curl(cluster: &Cluster, path: &str, flags: &[&str]) -> (u16, String) {
-    let mut curl = cluster.program("curl");
-    curl.args(["-sSg", "-w", "%{http_code}", "-H", &format!("Authorization: Bearer {}", cluster.token("admin"))]);
-    curl.arg("--cacert").arg(cluster.server().data_dir().join("ca.pem")).args(flags).arg(cluster.url() + path);
-    let mut body = cluster.spawn(&mut curl).finish().success().text();
-    (body.split_off(body.len() - 3).parse().unwrap(), body)
-}
-
 /// Of each route that reads, by its path.
 fn all_answers(cluster: &Cluster, job: &str) -> Vec<(String, String)> {
-    let document: Value = serde_json::from_str(&curl(cluster, "/openapi.json", &[]).1).unwrap();
+    let document: Value = serde_json::from_str(&cluster.curl(&cluster.token("admin"), "/openapi.json", &[]).1).unwrap();
     let paths = document["paths"].as_object().unwrap().iter().filter(|(_, item)| item.get("get").is_some());
     let answer = |(path, _): (&String, _)| {
         let name = if path.starts_with("/v1/pools") { "default" } else { "a" };
         let path =
             path.replace("{job}", job).replace("{index}", "0").replace("{stream}", "stderr").replace("{name}", name);
-        let (status, body) = curl(cluster, &path, &[]);
+        let (status, body) = cluster.curl(&cluster.token("admin"), &path, &[]);
         assert!(status == 200 || path.ends_with("/outputs"), "{path}: {status} {body}");
         (path, body)
     };
     paths.map(answer).collect()
-}
-
-/// How many files were read.
-fn assert_in_no_file(folder: &Path) -> usize {
-    let search = |entry: fs::DirEntry| match entry.file_type() {
-        Ok(kind) if kind.is_dir() => assert_in_no_file(&entry.path()),
-        Ok(kind) if kind.is_file() => {
-            let text = String::from_utf8_lossy(&fs::read(entry.path()).unwrap_or_default()).into_owned();
-            assert!(!text.contains(VALUE), "{:?} holds the value", entry.path());
-            1
-        }
-        _ => 0,
-    };
-    fs::read_dir(folder).into_iter().flatten().flatten().map(search).sum()
 }
 
 #[test]
@@ -142,7 +119,7 @@ fn a_value_is_in_no_file_log_or_answer() {
     let cluster = with_a_node();
     set(&cluster, "KEY", VALUE).success();
     for body in [format!("{VALUE:?}"), format!("{{{VALUE:?}: 1}}"), format!(r#"{{"value": "{VALUE}\u0000"}}"#)] {
-        let (status, body) = curl(&cluster, "/v1/secrets/KEY", &["-X", "PUT", "-d", &body]);
+        let (status, body) = cluster.curl(&cluster.token("admin"), "/v1/secrets/KEY", &["-X", "PUT", "-d", &body]);
         assert!(status == 400 && !body.contains(VALUE), "{status} {body}");
     }
     let gate = cluster.gate("go");
@@ -157,7 +134,9 @@ fn a_value_is_in_no_file_log_or_answer() {
             assert!(!body.contains(VALUE), "{path} shows the value");
         }
         assert!(cluster.processes().into_iter().flat_map(process::arguments).all(|word| !word.contains(VALUE)));
-        assert!(assert_in_no_file(cluster.root()) > 8);
+        let files = Vec::from_iter(files_under(cluster.root()).into_iter().filter(|path| path.is_file()));
+        let holds_it = |file: &&PathBuf| String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).contains(VALUE);
+        assert_eq!((files.len() > 8, files.iter().find(holds_it)), (true, None));
     };
 
     search();

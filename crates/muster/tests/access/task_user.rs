@@ -6,14 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use muster_testkit::{Cluster, Daemon, Launch, is_root, require, tool, wait_for, wait_for_some};
+use muster_testkit::{Cluster, Daemon, Launch, entries, is_root, require, tool, wait_for, wait_for_some};
 
 use crate::MUSTER;
 
 const PRECIOUS: &str = "only-for-root";
 
 fn apply(cluster: &Cluster, keys: &str) {
-    cluster.muster(&["pool", "apply", "-f", &cluster.write("pool.yaml", format!("name: default\n{keys}"))]).success();
+    cluster.apply_pool(format!("name: default\n{keys}")).success();
 }
 
 fn with_nobody(launch: Launch) -> (Cluster, Daemon) {
@@ -49,10 +49,6 @@ fn precious(cluster: &Cluster) -> String {
 
 fn nobody(flag: &str) -> String {
     tool::run(&["id", flag, "nobody"]).trim().to_owned()
-}
-
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
 #[track_caller]
@@ -300,11 +296,8 @@ fn an_agent_that_is_not_root_runs_tasks_only_as_itself() {
     require!(is_root(), "it needs root");
     let cluster = Cluster::start(MUSTER, &[]);
     apply(&cluster, "user: daemon");
-    // The build's folder may be closed to other users.
-    let binary = cluster.root().join("muster");
-    fs::hard_link(MUSTER, &binary).or_else(|_| fs::copy(MUSTER, &binary).map(drop)).unwrap();
     let wrapper = ["setpriv", "--reuid", &nobody("-u"), "--regid", &nobody("-g"), "--clear-groups"];
-    cluster.spawn_agent("a", two_cpus().binary(binary).wrapper(&wrapper));
+    cluster.spawn_agent("a", two_cpus().binary(cluster.public_binary()).wrapper(&wrapper));
     let job = cluster.submit_script(&[], "id -un");
 
     wait_for_reason(&cluster, "start it as root, or as that user");

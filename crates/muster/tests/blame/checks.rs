@@ -2,7 +2,7 @@
 
 use muster_testkit::{Cluster, json, process, wait_for};
 
-use crate::{MUSTER, Note, apply, array, assert_none_charged, wait_for_log, wait_for_reason};
+use crate::{MUSTER, Note, apply, array, assert_none_charged, wait_for_reason};
 
 #[test]
 fn a_check_that_fails_after_a_task_excuses_it_and_the_node_is_repaired() {
@@ -47,7 +47,7 @@ fn a_check_leaves_no_process_and_is_logged_only_when_it_changes() {
     runs_again();
     broken.clear();
 
-    let log = wait_for_log(&cluster, "a", "every check passes again");
+    let log = cluster.wait_for_words(&["node", "logs", "a"], "every check passes again");
     let count = |words: &str| log.matches(words).count();
     assert_eq!([count(r#"check "pulse": well"#), count(r#"check "pulse": ill"#)], [2, 1], "{log}");
     let pids = left.pids();

@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use muster_testkit::{Cluster, Launch, SmallDisk, json, wait_for};
+use muster_testkit::{Cluster, Launch, SmallDisk, json, require_root_and, wait_for};
 
 use crate::{MUSTER, Note, apply, array, assert_none_charged, finish, join, starts_on, wait_for_reason};
 
@@ -12,7 +12,7 @@ fn on_disk(disk: &SmallDisk) -> Launch {
 
 #[test]
 fn node_disk_full() {
-    require_mounts!();
+    require_root_and!(["mount"]);
     let disk = SmallDisk::mount();
     let cluster = Cluster::start(MUSTER, &[]);
     cluster.agent_with("a", on_disk(&disk));
@@ -39,7 +39,7 @@ fn node_disk_full() {
 
 #[test]
 fn node_disk_full_when_read_only() {
-    require_mounts!();
+    require_root_and!(["mount"]);
     let disk = SmallDisk::mount();
     let remount = |how: &str| {
         Command::new("mount")
@@ -71,7 +71,7 @@ fn node_disk_full_when_read_only() {
 
 #[test]
 fn a_step_that_came_as_a_file_can_free_the_work_disk() {
-    require_mounts!();
+    require_root_and!(["mount"]);
     let disk = SmallDisk::mount();
     let cluster = Cluster::start(MUSTER, &[]);
     let (tool, freed) = (Note::new(&cluster, "node/tidy"), Note::new(&cluster, "freed"));

@@ -1,13 +1,5 @@
 //! No task pays for a node's fault, told with real processes. Tasks count their own starts.
 
-/// Skips the test unless it can mount, with these programs.
-macro_rules! require_mounts {
-    ($($program:literal),*) => {
-        muster_testkit::require!(muster_testkit::is_root(), "it needs root");
-        $(muster_testkit::require!(muster_testkit::has_program($program), "it needs `{}`", $program);)*
-    };
-}
-
 mod bad_jobs;
 mod broken_nodes;
 mod checks;
@@ -43,7 +35,7 @@ fn cluster_of(nodes: &[&str]) -> Cluster {
 #[track_caller]
 fn apply(cluster: &Cluster, mut pool: Value) {
     pool["name"] = json!("default");
-    cluster.muster(&["pool", "apply", "-f", &cluster.write("pool.json", pool.to_string())]).success();
+    cluster.apply_pool(pool).success();
 }
 
 fn array(tasks: usize) -> String {
@@ -64,17 +56,9 @@ fn wait_for_reason(cluster: &Cluster, node: &str, state: &str, words: &str) {
     });
 }
 
-#[track_caller]
-fn wait_for_log(cluster: &Cluster, node: &str, words: &str) -> String {
-    let log = || cluster.muster(&["node", "logs", node]).text();
-    wait_for(&format!("{words:?} in the log of node {node}"), || log().contains(words));
-    log()
-}
-
 /// The events that hold this word.
 fn events(cluster: &Cluster, word: &str) -> Vec<String> {
-    let all = cluster.json(&["events"]);
-    let texts = all.as_array().unwrap().iter().map(|event| format!("{} {}", event["kind"], event["message"]));
+    let texts = cluster.events().into_iter().map(|event| format!("{} {}", event["kind"], event["message"]));
     texts.filter(|text| text.contains(word)).collect()
 }
 

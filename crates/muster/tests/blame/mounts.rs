@@ -1,34 +1,10 @@
 //! Real FUSE mounts that die or hang.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{fs, path::PathBuf};
 
-use muster_testkit::{Cluster, HangingDisk, Launch, Signal, json, process, wait_for};
-use tempfile::TempDir;
+use muster_testkit::{Cluster, HangingDisk, Launch, Scratch, Signal, json, process, require_root_and, wait_for};
 
-use crate::{
-    MUSTER, NODES, Note, SLOTS, apply, array, assert_none_charged, finish, join, starts_on, wait_for_log,
-    wait_for_reason,
-};
-
-/// A folder for a cluster's processes to mount on. Make it before the cluster, so that it is dropped after it.
-struct MountPoint(TempDir);
-
-impl MountPoint {
-    fn new() -> Self {
-        Self(tempfile::Builder::new().prefix("muster-mount-").tempdir().unwrap())
-    }
-
-    fn path(&self) -> String {
-        self.0.path().to_str().unwrap().to_owned()
-    }
-}
-
-impl Drop for MountPoint {
-    fn drop(&mut self) {
-        let unmount = || Command::new("umount").args(["--lazy", "--no-canonicalize", &self.path()]).output();
-        while unmount().is_ok_and(|output| output.status.success()) {}
-    }
-}
+use crate::{MUSTER, NODES, Note, SLOTS, apply, array, assert_none_charged, finish, join, starts_on, wait_for_reason};
 
 fn running(cluster: &Cluster, program: &str) -> Vec<u32> {
     let is_it = |pid: &u32| process::arguments(*pid).first().is_some_and(|name| name == program);
@@ -37,9 +13,9 @@ fn running(cluster: &Cluster, program: &str) -> Vec<u32> {
 
 /// No check is configured. Unless the mount is the `workdir`, nothing tells Muster that the job needs it.
 fn dead_mount_under(is_workdir: bool) {
-    require_mounts!("bindfs", "flock");
-    let point = MountPoint::new();
-    let (cluster, data) = (Cluster::start(MUSTER, &[]), point.path());
+    require_root_and!(["bindfs", "flock"]);
+    let point = Scratch::create();
+    let (cluster, data) = (Cluster::start(MUSTER, &[]), point.path().display().to_string());
     let backing = PathBuf::from(cluster.write("backing/READY", "input")).with_file_name("");
     let (prepared, hurry) = (Note::new(&cluster, "prepared"), Note::new(&cluster, "hurry"));
     // The nodes share this machine's mounts, so they take turns.
@@ -67,7 +43,7 @@ fn dead_mount_under(is_workdir: bool) {
     let attempts: usize = cluster.outcomes(&job).iter().map(Vec::len).sum();
     assert!(attempts > 2000 && starts.len() <= attempts, "{attempts} attempts, {} starts", starts.len());
     assert!(attempts <= 2000 + NODES.len() * (20 + SLOTS) + 12, "{attempts} attempts");
-    wait_for_log(&cluster, &prepared.lines()[NODES.len()], "Transport endpoint is not connected");
+    cluster.wait_for_words(&["node", "logs", &prepared.lines()[NODES.len()]], "Transport endpoint is not connected");
     NODES.iter().for_each(|node| cluster.wait_for_node(node, "ready"));
 }
 
@@ -83,7 +59,7 @@ fn dead_mount_that_is_the_workdir() {
 
 /// A mount of a mount. While the lower one hangs, the upper one's daemon takes requests and never answers, and then not
 /// even SIGKILL ends a caller.
-fn mount_over(cluster: &Cluster, lower: &HangingDisk, upper: &MountPoint) {
+fn mount_over(cluster: &Cluster, lower: &HangingDisk, upper: &Scratch) {
     let mut bindfs = cluster.program("bindfs");
     cluster
         .spawn(bindfs.args(["-o", "attr_timeout=600", "--multithreaded"]).arg(lower.path()).arg(upper.path()))
@@ -93,16 +69,17 @@ fn mount_over(cluster: &Cluster, lower: &HangingDisk, upper: &MountPoint) {
 
 #[test]
 fn hung_mount() {
-    require_mounts!("bindfs");
-    let (disk, point) = (HangingDisk::mount(), MountPoint::new());
+    require_root_and!(["bindfs"]);
+    let (disk, point) = (HangingDisk::mount(), Scratch::create());
     let cluster = Cluster::start(MUSTER, &["--lost-after", "30s"]);
     mount_over(&cluster, &disk, &point);
     let (looks, repairs) = (Note::new(&cluster, "looks"), Note::new(&cluster, "repairs"));
-    let look = format!("echo $$ >> {looks}; exec stat -f {}", point.path());
+    let data = point.path().display();
+    let look = format!("echo $$ >> {looks}; exec stat -f {data}");
     apply(
         &cluster,
         json!({
-            "prepare": [{"name": "mount", "run": format!("echo >> {repairs}; stat -f {}", point.path()), "timeout": "5s"}],
+            "prepare": [{"name": "mount", "run": format!("echo >> {repairs}; stat -f {data}"), "timeout": "5s"}],
             "checks": [{"name": "data", "run": look, "every": "1s", "timeout": "5s"}],
         }),
     );
@@ -132,8 +109,8 @@ fn hung_mount() {
 
 #[test]
 fn hung_mount_that_a_job_names() {
-    require_mounts!("bindfs");
-    let (disk, point) = (HangingDisk::mount(), MountPoint::new());
+    require_root_and!(["bindfs"]);
+    let (disk, point) = (HangingDisk::mount(), Scratch::create());
     let cluster = Cluster::start(MUSTER, &[]);
     mount_over(&cluster, &disk, &point);
     let agent = cluster.spawn_agent("a", Launch::flags(&["--cpus", "2"]));
@@ -141,7 +118,8 @@ fn hung_mount_that_a_job_names() {
     // No task has succeeded, but one that has run for 5 s shows that the path is no typo.
     let script =
         format!("cd /; [ $MUSTER_ATTEMPT != 1 ] && exit; sleep 5; {}; {}; exit 1", ledger.record(), gate.wait());
-    let job = cluster.submit_script(&["--workdir", &point.path()], &script);
+    let workdir = point.path().to_str().unwrap();
+    let job = cluster.submit_script(&["--workdir", workdir], &script);
     wait_for("the task to start", || ledger.len() == 1);
     // The kernel now has the folder's attributes, and would go on answering from them.
     fs::metadata(point.path()).unwrap();
@@ -152,7 +130,7 @@ fn hung_mount_that_a_job_names() {
     wait_for("the failure to be judged", || cluster.outcomes(&job)[0][0] != "running");
     let attempt = &cluster.tasks(&job)[0]["attempts"][0];
     let reason = attempt["reason"].as_str().unwrap();
-    assert!(attempt["charged"] == false && reason.contains(&point.path()) && reason.contains("hangs"), "{attempt}");
+    assert!(attempt["charged"] == false && reason.contains(workdir) && reason.contains("hangs"), "{attempt}");
     // What hangs is no thread of the agent's, which would keep its folder locked.
     agent.restart();
     drop(hang);

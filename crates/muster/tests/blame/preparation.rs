@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf};
 
 use muster_testkit::{Cluster, Daemon, Launch, Signal, Value, json, process, wait_for, wait_for_some};
 
-use crate::{MUSTER, NODES, Note, SLOTS, apply, array, join, wait_for_log, wait_for_reason};
+use crate::{MUSTER, NODES, Note, SLOTS, apply, array, join, wait_for_reason};
 
 fn step(name: &str, run: impl Into<String>) -> Value {
     json!({"name": name, "run": run.into()})
@@ -53,10 +53,10 @@ fn a_steps_output_shows_while_it_runs_and_outlasts_the_node() {
     apply(&cluster, json!({"prepare": [step("install", run)]}));
     let agent = cluster.spawn_agent("a", Launch::default());
 
-    wait_for_log(&cluster, "a", r#"step "install": for a of default"#);
+    cluster.wait_for_words(&["node", "logs", "a"], r#"step "install": for a of default"#);
     wait_for_reason(&cluster, "a", "preparing", r#"step "install""#);
     gate.open();
-    wait_for_log(&cluster, "a", "the end");
+    cluster.wait_for_words(&["node", "logs", "a"], "the end");
     agent.kill();
     cluster.muster(&["node", "remove", "a"]).success();
     cluster.restart_server();

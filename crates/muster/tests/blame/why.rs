@@ -18,7 +18,7 @@ fn why_a_job_or_a_task_waits() {
     cluster.wait_for_tasks(&busy, "running", SLOTS as u64);
     wait_for("the tasks to start", || ledger.len() == SLOTS);
 
-    assert_says(&cluster, &[&busy, "--task", "0"], &["running", "a"]);
+    assert_says(&cluster, &[&busy, "--task", "0"], &[r#"running on node "a""#]);
     assert_says(&cluster, &[&busy, "--task", &SLOTS.to_string()], &["pending"]);
     assert_says(&cluster, &[&cluster.submit_script(&["--cpus", "64"], "true")], &["no node", "64"]);
     assert_says(&cluster, &[&cluster.submit_script(&["--label", "disk=ssd"], "true")], &["disk"]);

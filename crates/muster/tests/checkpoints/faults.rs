@@ -2,17 +2,17 @@
 
 use std::fs;
 
-use muster_testkit::{Cluster, Launch, Signal, has_program, is_root, require, wait_for};
+use muster_testkit::{Cluster, Launch, Signal, require_root_and, wait_for};
 
-use crate::{FOR_EVER, MUSTER, archives, assert_uncharged, by_attempt, wait_for_checkpoint};
+use crate::{FOR_EVER, MUSTER, archives, by_attempt, wait_for_checkpoint};
 
 const TEAR: &str = "exec 3> state; printf to >&3";
 
 #[test]
 fn a_node_that_dies_unannounced_leaves_its_last_whole_checkpoint() {
-    require!(is_root() && has_program("unshare"), "it needs root and `unshare`");
+    require_root_and!(["unshare"]);
     let cluster = Cluster::start(MUSTER, &["--lost-after", "4s"]);
-    let mortal = Launch::flags(&["--cpus", "3"]).wrapper(&["unshare", "--pid", "--fork", "--mount-proc"]);
+    let mortal = Launch::flags(&["--cpus", "3"]).in_pid_namespace();
     let doomed = cluster.agent_with("a", mortal);
     let (tears, gate) = (cluster.ledger("tears"), cluster.gate("tear"));
     let first = format!("save whole; echo half > next.tmp; {}; {TEAR}; {}; {FOR_EVER}", gate.wait(), tears.record());
@@ -34,7 +34,7 @@ fn a_node_that_dies_unannounced_leaves_its_last_whole_checkpoint() {
     assert_eq!(cluster.outcomes(&job), [["lost", "succeeded"]]);
     assert_eq!(cluster.logs(&job, 0).text(), "state\nwhole\n");
     assert_eq!(cluster.logs(&restless, 0).text(), "again\n");
-    assert_uncharged(&cluster, &job);
+    cluster.assert_uncharged(&job);
 }
 
 #[test]

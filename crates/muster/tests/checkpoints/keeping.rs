@@ -1,8 +1,8 @@
 //! What a checkpoint holds, whose it is, and for how long.
 
-use muster_testkit::{Cluster, wait_for};
+use muster_testkit::{Cluster, files_under, wait_for};
 
-use crate::{FOR_EVER, MUSTER, archives, by_attempt, files_under, wait_for_checkpoint, wait_for_words};
+use crate::{FOR_EVER, MUSTER, archives, by_attempt, wait_for_checkpoint, wait_for_remark};
 
 #[test]
 fn a_retry_resumes_and_a_success_or_a_delete_frees_the_space() {
@@ -74,8 +74,8 @@ fn one_over_the_limit_is_named_and_the_one_before_stays() {
 
     grows.open();
 
-    wait_for_words(&cluster, &["logs", &job], "are over the server's limit of 1");
-    wait_for_words(&cluster, &["events"], "--checkpoint-limit");
+    wait_for_remark(&cluster, &job, "are over the server's limit of 1");
+    cluster.wait_for_words(&["events"], "--checkpoint-limit");
     ends.open();
     cluster.wait(&job).success();
     assert_eq!(cluster.logs(&job, 0).text(), "state\n");

@@ -8,12 +8,9 @@ mod minio;
 mod stores;
 mod writing;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
-use muster_testkit::{Cluster, Value, wait_for, wait_for_some};
+use muster_testkit::{Cluster, Value, files_under, wait_for, wait_for_some};
 
 const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
 const FOR_EVER: &str = "while :; do sleep 0.1; done";
@@ -34,26 +31,14 @@ fn wait_for_checkpoint(cluster: &Cluster, job: &str, index: usize, attempt: u32)
     })
 }
 
+/// What Muster itself says of an attempt is in its standard error.
 #[track_caller]
-fn wait_for_words(cluster: &Cluster, command: &[&str], words: &str) {
-    wait_for(&format!("{command:?} to say {words:?}"), || {
-        let said = cluster.muster(command);
-        said.text().contains(words) || said.errors().contains(words)
+fn wait_for_remark(cluster: &Cluster, job: &str, words: &str) {
+    wait_for(&format!("the log of job {job} to say {words:?}"), || {
+        cluster.muster(&["logs", job]).errors().contains(words)
     });
-}
-
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 fn archives(cluster: &Cluster) -> Vec<PathBuf> {
     files_under(&cluster.server().data_dir().join("checkpoints"))
-}
-
-#[track_caller]
-fn assert_uncharged(cluster: &Cluster, job: &str) {
-    let tasks = cluster.tasks(job);
-    let mut attempts = tasks.iter().flat_map(|task| task["attempts"].as_array().unwrap());
-    assert!(attempts.all(|attempt| attempt["charged"] == false), "{tasks:#?}");
 }

@@ -2,12 +2,12 @@
 
 use std::net::SocketAddr;
 
-use muster_testkit::{Cluster, has_program, installed, require, wait_for};
+use muster_testkit::{Cluster, wait_for};
 
 use crate::{
     FOR_EVER, MUSTER, archives, by_attempt,
-    minio::{Scene, aimed_at, authorized},
-    wait_for_checkpoint, wait_for_words,
+    minio::{Scene, aimed_at, authorized, require_minio},
+    wait_for_checkpoint, wait_for_remark,
 };
 
 const TO: &str = "--checkpoint-to=s3://data/saves";
@@ -28,7 +28,7 @@ fn objects(scene: &Scene) -> usize {
 
 #[test]
 fn a_store_holds_one_archive_for_as_long_as_it_is_needed_and_its_outage_is_waited_out() {
-    require!(installed("conda/bin/minio").is_some() && has_program("curl"), "it needs `minio` and `curl`");
+    require_minio!();
     let scene = scene();
     scene.join("a", "2");
     let gate = scene.gate("ends");
@@ -45,7 +45,7 @@ fn a_store_holds_one_archive_for_as_long_as_it_is_needed_and_its_outage_is_waite
 
     scene.stop_store();
     scene.muster(&["job", "retry", &job]).success();
-    wait_for_words(&scene, &["why", &job], "cannot restore the checkpoint: the store does not answer");
+    scene.wait_for_words(&["why", &job], "cannot restore the checkpoint: the store does not answer");
     scene.start_store();
 
     scene.wait(&job).success();
@@ -60,7 +60,7 @@ fn a_store_holds_one_archive_for_as_long_as_it_is_needed_and_its_outage_is_waite
 
 #[test]
 fn a_node_whose_credentials_are_refused_says_so_and_never_starts_from_nothing() {
-    require!(installed("conda/bin/minio").is_some() && has_program("curl"), "it needs `minio` and `curl`");
+    require_minio!();
     let scene = scene();
     scene.join("good", "1");
     let job = scene.submit_script(&[TO], &by_attempt(&["save one; false"]).replace("exit 99", "cat state"));
@@ -71,7 +71,7 @@ fn a_node_whose_credentials_are_refused_says_so_and_never_starts_from_nothing() 
     scene.agent_with("bad", wrong);
 
     let unsaved = scene.submit_script(&[TO], &by_attempt(&[&format!("save one; {FOR_EVER}")]));
-    wait_for_words(&scene, &["logs", &unsaved], "cannot save the checkpoint: the store says 403");
+    wait_for_remark(&scene, &unsaved, "cannot save the checkpoint: the store says 403");
     scene.muster(&["job", "retry", &job]).success();
     wait_for("the node's fault", || scene.outcomes(&job)[0].get(1).is_some_and(|outcome| outcome == "node_fault"));
     scene.muster(&["node", "resume", "good"]).success();

@@ -49,7 +49,7 @@ fn open_and_growing_logs_keep_nothing_from_being_saved() {
     assert_eq!(wait_for_checkpoint(&cluster, &job, 0, 1)["files"], 4);
 
     cluster.muster(&["job", "cancel", &job]).success();
-    cluster.wait(&job);
+    cluster.wait(&job).exits_with(1);
     cluster.muster(&["job", "retry", &job]).success();
 
     cluster.wait(&job).success();

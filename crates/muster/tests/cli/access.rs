@@ -37,7 +37,7 @@ fn a_login_that_fails_saves_nothing() {
 fn a_token_does_what_its_role_allows_until_it_is_revoked() {
     let cluster = remote();
     for (name, role) in [("ada", "user"), ("guest", "viewer")] {
-        cluster.write(name, cluster.muster(&["token", "create", name, "--role", role]).success().stdout);
+        cluster.write(name, cluster.create_token(name, role));
     }
     let with = |name: &str, line: &str| cluster.muster(&[&["--token-file", name], &words(line)[..]].concat());
 

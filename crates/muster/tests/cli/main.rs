@@ -23,7 +23,7 @@ mod terminal;
 mod usage;
 mod why;
 
-use muster_testkit::{Cluster, Finished, Launch};
+use muster_testkit::{Cluster, Finished, Launch, assert_refused, sorted_lines};
 
 const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
 
@@ -53,18 +53,4 @@ fn shell(cluster: &Cluster, script: &str) -> Finished {
     let folder = cluster.binary().parent().unwrap().display();
     let path = format!("{folder}:{}", std::env::var("PATH").unwrap());
     cluster.spawn(cluster.program("sh").args(["-c", script]).env("PATH", path)).finish()
-}
-
-#[track_caller]
-fn assert_refused(finished: Finished, code: i32, cause: &str) {
-    let finished = finished.exits_with(code);
-    let errors = finished.errors();
-    let is_one_line = errors.starts_with("muster: ") && errors.lines().count() == 1;
-    assert!(is_one_line && errors.contains(cause) && finished.stdout.is_empty(), "expected {cause:?} of {finished:?}");
-}
-
-fn sorted_lines(text: &str) -> Vec<&str> {
-    let mut lines: Vec<_> = text.lines().collect();
-    lines.sort_unstable();
-    lines
 }

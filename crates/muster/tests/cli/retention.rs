@@ -1,17 +1,10 @@
 //! What an agent keeps on its disk.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::PathBuf};
 
-use muster_testkit::{Cluster, Daemon, is_root, require, wait_for, wait_for_some};
+use muster_testkit::{Cluster, Daemon, entries, is_root, require, unmount_under, wait_for, wait_for_some};
 
 use crate::{MUSTER, assert_refused, no_docker};
-
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
-}
 
 /// The entries of one of the folders that the agent has for its cluster.
 fn kept(agent: &Daemon, folder: &str) -> Vec<PathBuf> {
@@ -106,11 +99,7 @@ struct Mounts<'a>(&'a Cluster);
 
 impl Drop for Mounts<'_> {
     fn drop(&mut self) {
-        let table = fs::read_to_string("/proc/self/mounts").unwrap_or_default();
-        let points = table.lines().filter_map(|line| line.split(' ').nth(1));
-        for point in points.filter(|point| Path::new(point).starts_with(self.0.root())) {
-            let _ = self.0.program("umount").args(["--lazy", point]).output();
-        }
+        unmount_under(self.0.root());
     }
 }
 
@@ -168,7 +157,7 @@ fn the_log_of_a_detached_agent_keeps_to_its_size_and_its_age() {
 
     cluster.write("pool.yaml", "name: small\nprepare: [seq 100]\n");
     cluster.muster(&["pool", "apply", "-f", "pool.yaml"]).success();
-    wait_for("the step's lines", || cluster.muster(&["node", "logs", "small"]).text().contains(": 100\n"));
+    cluster.wait_for_words(&["node", "logs", "small"], ": 100\n");
 
     wait_for("only the end of the log to be left", || {
         let log = small();

@@ -3,7 +3,7 @@
 use std::{ops::Deref, sync::Arc};
 
 use muster_model::{cloud::overlay, pool_file::PoolDraft};
-use muster_testkit::{Cluster, Finished, Gate, Launch, Ledger, Value, json, wait_for};
+use muster_testkit::{Cluster, Finished, Launch, Value, json, wait_for};
 
 use super::{
     Fake, MUSTER,
@@ -17,14 +17,6 @@ pub const POOL: &str = "cloud";
 pub struct Stage<F: Fake> {
     pub fake: F,
     pub world: Arc<World>,
-}
-
-/// A job whose tasks count their starts, and then run until they are let go.
-pub struct Work {
-    pub job: String,
-    tasks: usize,
-    starts: Ledger,
-    gate: Gate,
 }
 
 impl<F: Fake> Stage<F> {
@@ -56,7 +48,7 @@ impl<F: Fake> Stage<F> {
     }
 
     pub fn try_apply(&self, keys: Value) -> Finished {
-        self.muster(&["pool", "apply", "-f", &self.write("pool.json", self.pool_file(&keys).to_string())])
+        self.apply_pool(self.pool_file(&keys))
     }
 
     #[track_caller]
@@ -78,29 +70,11 @@ impl<F: Fake> Stage<F> {
         Rig { shapes: scaling.shapes, opener, lags: true, ..Rig::new(self, scaling.provider.kind.clone()) }
     }
 
-    pub fn submit_work(&self, name: &str, tasks: usize) -> Work {
-        let (starts, gate, array) = (self.ledger(name), self.gate(name), format!("--array=0-{}", tasks - 1));
-        let job = self.submit_script(&[&array], &format!("{}; {}", starts.record(), gate.wait()));
-        Work { job, tasks, starts, gate }
-    }
-
     /// By name.
     pub fn machines(&self) -> Vec<String> {
         let mut machines = self.fake.machines();
         machines.sort();
         machines
-    }
-
-    /// By name.
-    pub fn nodes_in(&self, state: &str) -> Vec<String> {
-        let nodes = self.json(&["node", "list"]);
-        let nodes = nodes.as_array().unwrap().iter().filter(|node| node["state"] == state);
-        nodes.map(|node| node["name"].as_str().unwrap().to_owned()).collect()
-    }
-
-    #[track_caller]
-    pub fn wait_for_words(&self, command: &[&str], words: &str) {
-        wait_for(&format!("{command:?} to say {words:?}"), || self.muster(command).text().contains(words));
     }
 
     #[track_caller]
@@ -127,24 +101,5 @@ impl<F: Fake> Drop for Stage<F> {
         self.world.mend();
         self.world.vms.end_all();
         self.world.cluster.end();
-    }
-}
-
-impl Work {
-    /// Gives their nodes, by name.
-    #[track_caller]
-    pub fn wait_until_running(&self) -> Vec<String> {
-        wait_for("every task to start", || self.starts.len() >= self.tasks);
-        let mut nodes: Vec<_> = self.starts.starts().into_iter().map(|start| start.node).collect();
-        nodes.sort();
-        nodes
-    }
-
-    #[track_caller]
-    pub fn ends_undisturbed(&self, cluster: &Cluster) {
-        self.gate.open();
-        cluster.wait(&self.job).success();
-        self.starts.assert_once_each(self.tasks);
-        assert_eq!(cluster.outcomes(&self.job), vec![["succeeded"]; self.tasks]);
     }
 }

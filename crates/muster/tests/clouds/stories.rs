@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_testkit::{json, wait_for, wait_for_some};
+use muster_testkit::{Work, json, wait_for, wait_for_some};
 
 use super::{
     Fake,
@@ -43,7 +43,7 @@ pub fn killed_mid_launch(stage: &Stage<impl Fake>) {
         Verb::Terminate => Some(Act::Obey),
     });
     stage.apply(json!({"idle_timeout": "1s"}));
-    let work = stage.submit_work("work", 2);
+    let work = Work::submit(stage, "work", 2, &[]);
     wait_for("both launches", || world.asked(Verb::Launch).len() == 2 && !stage.machines().is_empty());
 
     stage.server().kill();
@@ -74,7 +74,7 @@ pub fn lost_reply(stage: &Stage<impl Fake>) {
     });
     stage.apply(json!({"idle_timeout": "1s"}));
 
-    let work = stage.submit_work("work", 1);
+    let work = Work::submit(stage, "work", 1, &[]);
 
     wait_for("the launch to be settled", || {
         stage.muster(&["node", "list", "--json"]).text().contains("its agent to join")
@@ -91,7 +91,7 @@ pub fn lost_reply(stage: &Stage<impl Fake>) {
 pub fn lying_list(stage: &Stage<impl Fake>) {
     let world = &stage.world;
     stage.apply(json!({}));
-    let work = stage.submit_work("work", 1);
+    let work = Work::submit(stage, "work", 1, &[]);
     let nodes = work.wait_until_running();
     world.wait_for_more(Verb::List, 2);
 
@@ -109,7 +109,7 @@ pub fn lying_list(stage: &Stage<impl Fake>) {
 pub fn already_gone(stage: &Stage<impl Fake>) {
     let world = &stage.world;
     stage.apply(json!({"idle_timeout": "1s"}));
-    let work = stage.submit_work("work", 2);
+    let work = Work::submit(stage, "work", 2, &[]);
     let nodes = work.wait_until_running();
     world.on(Verb::Terminate, |_| Act::Fail);
     work.ends_undisturbed(stage);
@@ -131,7 +131,7 @@ pub fn no_capacity<F: Fake>(stage: &Stage<F>) {
     });
     stage.apply(json!({"idle_timeout": "1s"}));
 
-    let first = stage.submit_work("first", 1);
+    let first = Work::submit(stage, "first", 1, &[]);
     let node = first.wait_until_running().remove(0);
     let (launches, types) = (world.calls(Verb::Launch), &stage.fake.provider()["machine_types"]);
     assert_eq!(launches[0].machine_type, types[0]);
@@ -140,7 +140,7 @@ pub fn no_capacity<F: Fake>(stage: &Stage<F>) {
 
     world.on(Verb::Launch, |_| Act::NoQuota);
     let before = world.asked(Verb::Launch).len();
-    let second = stage.submit_work("second", 1);
+    let second = Work::submit(stage, "second", 1, &[]);
     stage.wait_for_words(&WHY, F::NO_QUOTA);
     // Two shapes, so one of them is tried a second time.
     let tried = wait_for_some("three tries", || world.asked(Verb::Launch).get(before..before + 3).map(<[_]>::to_vec));
@@ -156,7 +156,7 @@ pub fn never_joins(stage: &Stage<impl Fake>) {
     let world = &stage.world;
     world.vms.stall();
     stage.apply(json!({"max": 1, "join_timeout": "2s", "idle_timeout": "1s"}));
-    let work = stage.submit_work("work", 1);
+    let work = Work::submit(stage, "work", 1, &[]);
 
     let dud = world.wait_for_calls(Verb::Terminate, 1).remove(0).name;
     wait_for("it to be deleted", || !stage.machines().contains(&dud));
@@ -197,7 +197,7 @@ pub fn spot_notice(stage: &Stage<impl Fake>) {
 pub fn foreign_machine(stage: &Stage<impl Fake>) {
     let world = &stage.world;
     stage.apply(json!({"idle_timeout": "1s"}));
-    let work = stage.submit_work("work", 1);
+    let work = Work::submit(stage, "work", 1, &[]);
     let own = work.wait_until_running().remove(0);
 
     // One is another cluster's. The other has a name that this cluster could have given, and no tag.

@@ -10,7 +10,7 @@ use std::{
 };
 
 use muster_protocol::boot;
-use muster_testkit::{Cluster, Signal, process, wait_for};
+use muster_testkit::Cluster;
 
 use super::{MUSTER, rig::MACHINE_VARIABLE};
 
@@ -102,8 +102,7 @@ impl Vms {
     }
 
     pub fn processes(&self, name: &str) -> Vec<u32> {
-        let mark = format!("{MACHINE_VARIABLE}={name}");
-        self.cluster.processes().into_iter().filter(|pid| process::environment(*pid).contains(&mark)).collect()
+        self.cluster.processes_with(MACHINE_VARIABLE, name)
     }
 
     /// Kills all that runs on the machine, and waits for that. Its folder stays, so it can boot again.
@@ -113,13 +112,7 @@ impl Vms {
             child.kill().unwrap();
             child.wait().unwrap();
         }
-        // A process shows no environment while it is in `exec`, so one empty look is not enough.
-        let mut empty_looks = 0;
-        wait_for(&format!("machine {name} to stop"), || {
-            let killed = self.processes(name).into_iter().filter(|pid| process::signal(*pid, Signal::KILL)).count();
-            empty_looks = if killed == 0 { empty_looks + 1 } else { 0 };
-            empty_looks == 3
-        });
+        self.cluster.kill_all_with(MACHINE_VARIABLE, name);
     }
 
     /// For good, also those that a late call would still start.

@@ -1,6 +1,6 @@
 //! The checkpoint folder in a container.
 
-use muster_testkit::{Signal, wait_for};
+use muster_testkit::Signal;
 
 use crate::yard::Yard;
 
@@ -16,7 +16,7 @@ fn an_images_user_resumes_from_its_last_whole_save() {
         3) exec 3> step/state; echo writing; while :; do sleep 1; done;;
         *) echo $PWD; cat latest/state;; esac"#;
     let job = yard.submit_in(&image, &["--retries", "2"], script);
-    wait_for("the write that is cut", || yard.muster(&["logs", &job]).text().contains("writing"));
+    yard.wait_for_words(&["logs", &job], "writing");
 
     noticed.signal(Signal::USR1);
     yard.join("b", 1);

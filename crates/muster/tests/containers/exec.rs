@@ -7,10 +7,7 @@ use std::{fs, os::unix::fs::MetadataExt};
 
 use muster_testkit::{Gate, wait_for};
 
-use crate::{
-    MUSTER,
-    yard::{MACHINE_SOCKET, Yard},
-};
+use crate::yard::{MACHINE_SOCKET, Yard};
 
 /// Job 1 runs until the gate opens.
 fn start_task(yard: &Yard, image: &str, flags: &[&str]) -> Gate {
@@ -67,11 +64,10 @@ fn at_the_memory_limit_the_command_dies_and_not_the_larger_task() {
 fn an_agent_that_is_not_root_ends_what_root_runs() {
     require_docker!("setpriv");
     let yard = Yard::new(&[]);
-    // The build folder may be closed to other users.
-    let copy = yard.root().join("muster");
-    yard.run_program(&["install", MUSTER, copy.to_str().unwrap()]);
     let group = format!("--groups={}", fs::metadata(MACHINE_SOCKET).unwrap().gid());
-    yard.agent_with("a", yard.launch(1).binary(copy).wrapper(&["setpriv", "--reuid=65534", "--regid=65534", &group]));
+    let launch =
+        yard.launch(1).binary(yard.public_binary()).wrapper(&["setpriv", "--reuid=65534", "--regid=65534", &group]);
+    yard.agent_with("a", launch);
     let gate = start_task(&yard, &yard.image("plain", &[]), &[]);
 
     stories::no_process_outlives_its_command_or_its_client(&yard, "1");

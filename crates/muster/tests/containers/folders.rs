@@ -4,10 +4,7 @@ use std::{fs, os::unix::fs::MetadataExt, path::Path};
 
 use muster_testkit::wait_for;
 
-use crate::{
-    MUSTER,
-    yard::{MACHINE_SOCKET, Yard},
-};
+use crate::yard::{MACHINE_SOCKET, Yard};
 
 fn fetched(yard: &Yard, job: &str, path: &str) -> String {
     yard.muster(&["fetch", job, "results"]).success();
@@ -55,11 +52,9 @@ fn an_images_user_can_write_in_a_lent_folder_and_gains_no_right_to_a_workdir() {
 fn an_agent_that_is_not_root_keeps_and_clears_what_root_wrote() {
     require_docker!("setpriv");
     let yard = Yard::new(&[]);
-    // The build folder may be closed to other users.
-    let copy = yard.root().join("muster");
-    yard.run_program(&["install", MUSTER, copy.to_str().unwrap()]);
     let group = format!("--groups={}", fs::metadata(MACHINE_SOCKET).unwrap().gid());
-    let launch = yard.launch(1).binary(copy).wrapper(&["setpriv", "--reuid=65534", "--regid=65534", &group]);
+    let launch =
+        yard.launch(1).binary(yard.public_binary()).wrapper(&["setpriv", "--reuid=65534", "--regid=65534", &group]);
     let agent = yard.agent_with("a", launch);
     let data = yard.folder("data", 0o755);
     yard.write("data/input", "");

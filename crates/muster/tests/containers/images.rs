@@ -1,6 +1,6 @@
 //! Registries that lack an image, are down, or want a login.
 
-use std::{env, fs, os::unix::fs::PermissionsExt};
+use std::env;
 
 use muster_testkit::json;
 
@@ -52,7 +52,7 @@ fn an_image_comes_from_a_mirror_and_is_found_again() {
     mirror.take(&tagged);
     let pinned = format!("{other}@{}", mirror.take(&other));
     let pool = json!({"name": "default", "mirrors": [empty.address.to_string(), mirror.address.to_string()]});
-    yard.muster(&["pool", "apply", "-f", &yard.write("pool.json", pool.to_string())]).success();
+    yard.apply_pool(pool).success();
     yard.join("a", 2);
     let run_both =
         || [&tagged, &pinned].map(|image| yard.submit_in(image, &[], "true")).map(|job| yard.wait(&job).success());
@@ -75,9 +75,8 @@ fn a_private_registry_gets_the_nodes_login() {
     registry.make_private();
     let server = registry.address.to_string();
     let answer = r#"echo '{"Username": "ali", "Secret": "sesame"}'"#;
-    let helper = yard
-        .write("bin/docker-credential-test", format!("#!/bin/sh\n[ \"$1 $(cat)\" = 'get {server}' ] && {answer}\n"));
-    fs::set_permissions(helper, fs::Permissions::from_mode(0o755)).unwrap();
+    let helper = format!("#!/bin/sh\n[ \"$1 $(cat)\" = 'get {server}' ] && {answer}\n");
+    yard.executable("bin/docker-credential-test", helper);
     let path = format!("{}/bin:{}", yard.work().display(), env::var("PATH").unwrap());
     let agent =
         yard.agent_with("a", yard.launch(1).env("PATH", &path).env("DOCKER_CONFIG", &yard.folder("login", 0o700)));

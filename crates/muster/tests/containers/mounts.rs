@@ -38,7 +38,7 @@ fn dead_mount() {
         "images": [image],
         "mirrors": [mirror.address.to_string()],
     });
-    yard.muster(&["pool", "apply", "-f", &yard.write("pool.json", pool.to_string())]).success();
+    yard.apply_pool(pool).success();
     ["a", "b"].iter().for_each(|name| drop(yard.join(name, 2)));
     yard.docker(&["image", "inspect", &image]);
     let (starts, good, gate) = (yard.ledger("starts"), yard.ledger("good"), yard.gate("go"));
@@ -162,5 +162,5 @@ fn a_mount_that_vanishes_under_a_start_is_not_charged() {
     disk.vanish();
 
     yard.wait(&job).success();
-    assert!(yard.attempts(&job).iter().all(|attempt| attempt["charged"] == false));
+    yard.assert_uncharged(&job);
 }

@@ -8,7 +8,7 @@ use crate::yard::Yard;
 
 fn with_nobody() -> (Yard, String) {
     let yard = Yard::new(&[]);
-    yard.muster(&["pool", "apply", "-f", &yard.write("pool.yaml", "{name: default, user: nobody}")]).success();
+    yard.apply_pool("{name: default, user: nobody}").success();
     yard.join("a", 2);
     let image = yard.image("plain", &["USER 0"]);
     (yard, image)

@@ -5,12 +5,11 @@ use std::{
     net::SocketAddr,
     ops::Deref,
     os::unix::fs::{PermissionsExt, symlink},
-    path::{Path, PathBuf},
+    path::Path,
     process::Command,
 };
 
-use muster_testkit::{Cluster, Daemon, Launch, Value, process, wait_for};
-use tempfile::TempDir;
+use muster_testkit::{Cluster, Daemon, Launch, Scratch, Value, process, wait_for};
 
 use crate::MUSTER;
 
@@ -30,8 +29,6 @@ struct Docker {
     host: String,
     label: String,
 }
-
-struct Scratch(TempDir);
 
 pub fn has_docker() -> bool {
     let answer = Command::new("docker").args(["--host", &format!("unix://{MACHINE_SOCKET}"), "ps"]).output();
@@ -55,7 +52,7 @@ impl Yard {
     pub fn new(server_flags: &[&str]) -> Self {
         let cluster = Cluster::start(MUSTER, server_flags);
         let label = format!("muster-test={}", cluster.root().display());
-        let scratch = Scratch(tempfile::Builder::new().prefix("muster-yard-").tempdir().unwrap());
+        let scratch = Scratch::create();
         Self { cluster, docker: Docker { host: format!("unix://{MACHINE_SOCKET}"), label }, scratch }
     }
 
@@ -79,7 +76,7 @@ impl Yard {
 
     /// A folder beneath which a test may mount.
     pub fn scratch(&self) -> &Path {
-        self.scratch.0.path()
+        self.scratch.path()
     }
 
     pub fn launch(&self, cpus: u32) -> Launch {
@@ -155,7 +152,7 @@ impl Yard {
 
     #[track_caller]
     pub fn wait_for_why(&self, job: &str, words: &str) {
-        wait_for(&format!("`why` to say {words:?}"), || self.muster(&["why", job]).text().contains(words));
+        self.wait_for_words(&["why", job], words);
     }
 
     /// Waits for a job to fail, and gives the reason of its first attempt.
@@ -190,15 +187,5 @@ impl Drop for Docker {
     fn drop(&mut self) {
         self.list(&["ps", "--all"]).iter().for_each(|id| drop(self.output(&["rm", "--force", "--volumes", id])));
         self.list(&["images"]).iter().for_each(|id| drop(self.output(&["rmi", "--force", id])));
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let table = fs::read_to_string("/proc/self/mounts").unwrap();
-        let points = table.lines().rev().filter_map(|line| line.split(' ').nth(1)).map(PathBuf::from);
-        for point in points.filter(|point| point.starts_with(self.0.path())) {
-            let _ = Command::new("umount").args(["--lazy", "--no-canonicalize"]).arg(point).output();
-        }
     }
 }

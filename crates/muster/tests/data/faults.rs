@@ -3,10 +3,9 @@
 use muster_testkit::wait_for;
 
 use crate::{
-    minio::{PASSWORD, Scene, USER, aimed_at, authorized},
+    minio::{PASSWORD, Scene, USER, aimed_at, authorized, require_minio},
     reason,
     relay::Relay,
-    wait_for_why,
 };
 
 const TO_THE_STORE: [&str; 4] = ["--output", "r", "--output-to", "s3://data/out/{{index}}"];
@@ -25,8 +24,8 @@ fn a_store_that_is_down_charges_no_task() {
     let (kept, canceled) = ([reading(), writing("r")], [reading(), writing("s")]);
 
     for [reader, writer] in [&kept, &canceled] {
-        wait_for_why(&scene, reader, "cannot read the input s3://data/in: the store does not answer");
-        wait_for_why(&scene, writer, "cannot store the outputs of task 0 yet");
+        scene.wait_for_words(&["why", reader], "cannot read the input s3://data/in: the store does not answer");
+        scene.wait_for_words(&["why", writer], "cannot store the outputs of task 0 yet");
     }
     for job in &canceled {
         scene.muster(&["job", "cancel", job]).success();
@@ -102,7 +101,7 @@ fn a_named_source_of_credentials_that_is_down_is_waited_for() {
 
     for input in ["x=s3://data/in", "x=az://data/in"] {
         let job = scene.submit_script(&["--input", input], "true");
-        wait_for_why(&scene, &job, "the credentials cannot be got");
+        scene.wait_for_words(&["why", &job], "the credentials cannot be got");
     }
 }
 

@@ -1,19 +1,10 @@
 //! `file://`, and jobs that are refused.
 
-use std::{fs, path::Path};
+use std::fs;
 
-use muster_testkit::{Cluster, Launch};
+use muster_testkit::{Cluster, Launch, files_under};
 
 use crate::{MUSTER, reason};
-
-fn paths(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    entries.flat_map(|path| if path.is_dir() { paths(&path) } else { vec![path.display().to_string()] }).collect()
-}
-
-pub fn has_file(folder: &Path, part: &str) -> bool {
-    paths(folder).iter().any(|path| path.contains(part))
-}
 
 #[test]
 fn a_shared_folder_is_a_store_and_a_workdir_takes_inputs() {
@@ -29,7 +20,7 @@ fn a_shared_folder_is_a_store_and_a_workdir_takes_inputs() {
     cluster.wait(&job).success();
     let read = |name| fs::read_to_string(cluster.work().join(name)).unwrap();
     assert_eq!([read("out/0/0.r"), read("out/1/1.r")], ["in/a?#%20", "in/sub/b"]);
-    assert_eq!(paths(&cluster.work().join("out")).len(), 2);
+    assert_eq!(files_under(&cluster.work().join("out")).len(), 2);
 }
 
 #[test]
@@ -41,7 +32,8 @@ fn the_cache_keeps_to_its_size() {
 
     cluster.wait(&cluster.submit_script(&["--array", "0-9", "--input", &input], "test -s x")).success();
 
-    assert_eq!(paths(agent.data_dir()).iter().filter(|path| path.contains("/objects/")).count(), 3);
+    let kept = files_under(agent.data_dir());
+    assert_eq!(kept.iter().filter(|path| path.to_string_lossy().contains("/objects/")).count(), 3);
 }
 
 #[test]

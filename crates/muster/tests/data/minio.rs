@@ -11,6 +11,14 @@ use muster_testkit::{Cluster, Daemon, Launch, installed, wait_for};
 
 use crate::MUSTER;
 
+macro_rules! require_minio {
+    () => {
+        muster_testkit::require!(muster_testkit::installed("conda/bin/minio").is_some(), "it needs `minio`");
+        muster_testkit::require!(muster_testkit::has_program("curl"), "it needs `curl`");
+    };
+}
+pub(crate) use require_minio;
+
 pub const USER: &str = "tester";
 pub const PASSWORD: &str = "not-a-real-secret";
 

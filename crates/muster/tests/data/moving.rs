@@ -1,12 +1,12 @@
 //! What goes in and out of S3 when nothing breaks.
 
-use std::{fs, os::unix::fs::FileExt, time::Duration};
+use std::{fs, os::unix::fs::FileExt, path::PathBuf, time::Duration};
 
-use muster_testkit::{Cluster, process, wait_for};
+use muster_testkit::{Cluster, files_under, process, wait_for};
 
 use crate::{
     MUSTER,
-    minio::{PASSWORD, Scene, USER, aimed_at, authorized},
+    minio::{PASSWORD, Scene, USER, aimed_at, authorized, require_minio},
     reason,
     relay::Relay,
 };
@@ -131,5 +131,6 @@ fn two_gigabytes_go_in_and_out_in_little_memory() {
     assert!(peak < 100_000_000, "{peak}");
     assert!(scene.curl("/out/b", &["-o", &copy]).status.success());
     assert!(scene.program("cmp").args([&original, &copy]).status().unwrap().success());
-    wait_for("the node to drop its archive", || !crate::files::has_file(agent.data_dir(), ".outputs"));
+    let is_archive = |path: &PathBuf| path.to_string_lossy().contains(".outputs");
+    wait_for("the node to drop its archive", || !files_under(agent.data_dir()).iter().any(is_archive));
 }

@@ -21,7 +21,7 @@ fn heeds_its_notice_and_outlasts_trouble(platform: &str, words: &str) {
     assert_eq!(cluster.node("a").unwrap()["state"], "ready");
 
     metadata.give_notice();
-    wait_for("the notice", || cluster.muster(&["node", "show", "a"]).text().contains("about to be taken away"));
+    cluster.wait_for_words(&["node", "show", "a"], "about to be taken away");
     assert!(agent.is_running() && agent.log().contains(words), "{}", agent.log());
 }
 

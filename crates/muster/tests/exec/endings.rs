@@ -2,20 +2,16 @@
 
 use std::fs::File;
 
-use muster_testkit::{Cluster, Launch, Signal, process, wait_for};
+use muster_testkit::{Launch, Signal, process, wait_for};
 
 use crate::{stories::Sleepers, with_a_task};
-
-fn escorts(cluster: &Cluster) -> Vec<u32> {
-    cluster.processes().into_iter().filter(|pid| process::arguments(*pid) == ["muster", "escort"]).collect()
-}
 
 #[test]
 fn a_killed_server_agent_or_escort_costs_the_session_alone() {
     let (cluster, agent, gate) = with_a_task();
-    let kill_escort = || assert!(process::signal(escorts(&cluster)[0], Signal::KILL));
+    let kill_escort = || assert!(process::signal(cluster.processes_of("escort")[0], Signal::KILL));
     let end_both = || {
-        assert!(process::signal(escorts(&cluster)[0], Signal::TERM));
+        assert!(process::signal(cluster.processes_of("escort")[0], Signal::TERM));
         agent.restart();
     };
     let faults: [&dyn Fn(); 3] = [&|| cluster.restart_server(), &end_both, &kill_escort];
@@ -27,7 +23,7 @@ fn a_killed_server_agent_or_escort_costs_the_session_alone() {
         assert!(session.finish().exits_with(4).errors().starts_with("muster: lost the session: "));
         sleepers.wait_for(0);
         wait_for("sessions to work again", || cluster.muster(&["exec", "1", "--", "true"]).code == Some(0));
-        wait_for("the escorts to end", || escorts(&cluster).is_empty());
+        wait_for("the escorts to end", || cluster.processes_of("escort").is_empty());
     }
 
     gate.open();

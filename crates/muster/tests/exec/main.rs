@@ -4,7 +4,7 @@ mod endings;
 mod refusals;
 mod stories;
 
-use muster_testkit::{Cluster, Daemon, Gate, Launch};
+use muster_testkit::{Cluster, Daemon, Gate, Launch, sorted_lines};
 
 const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
 
@@ -32,12 +32,8 @@ fn a_command_has_the_folder_and_the_variables_of_its_task_and_no_token() {
 
     let [tasks, sessions] = ["cat seen", "env"].map(|script| exec(script).success().text());
 
-    let sorted = |text: &str| {
-        let mut lines: Vec<_> = text.lines().filter(|line| !line.starts_with("MUSTER_EXEC=")).collect();
-        lines.sort_unstable();
-        lines.join("\n")
-    };
-    assert_eq!(sorted(&sessions), sorted(&tasks));
+    let shared = |text| Vec::from_iter(sorted_lines(text).into_iter().filter(|line| !line.starts_with("MUSTER_EXEC=")));
+    assert_eq!(shared(&sessions), shared(&tasks));
     assert!(sessions.contains("OWN=a 5\n") && !sessions.contains("CUDA_VISIBLE_DEVICES=\n"), "{sessions}");
     assert!(!sessions.contains("muster1_"), "{sessions}");
     assert_eq!(exec("cat /proc/self/oom_score_adj").text(), "1000\n");

@@ -1,21 +1,15 @@
 //! Who may have a session, beside which task, and how many.
 
-use muster_testkit::{Finished, wait_for};
+use muster_testkit::{assert_refused, wait_for};
 
 use crate::{stories::Sleepers, with_a_task};
-
-#[track_caller]
-fn assert_refused(finished: Finished, code: i32, cause: &str) {
-    let errors = finished.exits_with(code).errors();
-    assert!(errors.lines().count() == 1 && errors.contains(cause), "expected {cause:?} of {errors:?}");
-}
 
 #[test]
 fn only_the_owner_and_an_admin_get_in_and_a_revoked_token_is_put_out() {
     let (cluster, _, gate) = with_a_task();
-    let [ada, bob, eve] = [("ada", "user"), ("bob", "user"), ("eve", "viewer")]
-        .map(|(name, role)| cluster.muster(&["token", "create", name, "--role", role]).success().text());
-    let start = |token: &str, words: &[&str]| cluster.spawn(cluster.command(words).env("MUSTER_TOKEN", token.trim()));
+    let [ada, bob, eve] =
+        [("ada", "user"), ("bob", "user"), ("eve", "viewer")].map(|(name, role)| cluster.create_token(name, role));
+    let start = |token: &str, words: &[&str]| cluster.spawn(cluster.command(words).env("MUSTER_TOKEN", token));
     start(&ada, &["submit", "--command", &gate.wait()]).finish().success();
     cluster.wait_for_tasks("2", "running", 1);
     let exec = ["exec", "2", "--", "true"];

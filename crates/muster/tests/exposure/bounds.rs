@@ -21,10 +21,6 @@ fn assert_refused((status, body): (u16, String), expected: u16, words: &str) {
     assert!(status == expected && body.contains(words), "{status} {body:.200}");
 }
 
-fn token(cluster: &Cluster, name: &str) -> String {
-    cluster.muster(&["token", "create", name, "--role", "user"]).success().text().trim().to_owned()
-}
-
 fn with_a_large_log() -> Cluster {
     let cluster = Cluster::start(MUSTER, &[PATIENT]);
     cluster.agent("a", &[]);
@@ -67,7 +63,7 @@ fn stalled_strangers_make_way_for_nodes_and_clients() {
 #[test]
 fn clients_at_their_limits_are_told_so_and_keep_no_node_out() {
     let cluster = Cluster::start(MUSTER, &[PATIENT, FEW]);
-    let (ada, bob) = (token(&cluster, "ada"), token(&cluster, "bob"));
+    let (ada, bob) = (cluster.create_token("ada", "user"), cluster.create_token("bob", "user"));
     let seat = |token: &str| {
         let mut client = Raw::connect(&cluster);
         (client.ask("GET /v1/whoami", token, "").answer().0 == 200).then_some(client)
@@ -111,7 +107,7 @@ fn the_port_is_a_tunnel_to_nothing_else() {
 #[test]
 fn stalled_transfers_hold_up_nobody_and_take_bounded_memory() {
     let cluster = with_a_large_log();
-    let ada = token(&cluster, "ada");
+    let ada = cluster.create_token("ada", "user");
     let answer = |route, token: &str| Raw::connect(&cluster).ask(route, token, "").answer();
     // Each counts as 4 MiB, and so does a page of the log.
     let _uploads: Vec<_> = (0..63).map(|_| stalled_upload(&cluster, &ada)).collect();

@@ -2,27 +2,12 @@
 
 use std::fs;
 
-use muster_testkit::{Cluster, Launch, has_program, require, tool, wait_for};
+use muster_testkit::{Clock, Cluster, Launch, has_program, require, wait_for};
 
 use crate::{MUSTER, raw::Raw};
 
 const OWN: [&str; 2] = ["--tls-cert=site.pem", "--tls-key=site.key"];
 const P256: &[&str] = &["ec", "-pkeyopt", "ec_paramgen_curve:P-256"];
-
-fn set_clock(cluster: &Cluster, days_ahead: i64) {
-    fs::rename(cluster.write("clock.new", format!("{days_ahead:+}d\n")), cluster.work().join("clock")).unwrap();
-}
-
-/// Under the wall clock that [`set_clock`] sets.
-fn with_clock(cluster: &Cluster, flags: &[&str]) -> Launch {
-    set_clock(cluster, 0);
-    let library = tool::run(&["faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD"]);
-    Launch::flags(flags)
-        .env("LD_PRELOAD", library.trim())
-        .env("FAKETIME_TIMESTAMP_FILE", &cluster.work().join("clock").to_string_lossy())
-        .env("FAKETIME_NO_CACHE", "1")
-        .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
-}
 
 /// Whether a `curl` that trusts this authority, and whose clock is this far ahead, takes the server's certificate.
 #[track_caller]
@@ -52,16 +37,12 @@ fn install(cluster: &Cluster, name: &str, endings: &[&str]) {
     endings.iter().for_each(|ending| _ = fs::copy(path(name, ending), path("site", ending)).unwrap());
 }
 
-#[track_caller]
-fn wait_for_log(cluster: &Cluster, words: &str) {
-    wait_for(&format!("the server to log {words:?}"), || cluster.server().log().contains(words));
-}
-
 #[test]
 fn certificate_expiry() {
     require!(has_program("faketime") && has_program("curl"), "it needs `faketime` and `curl`");
     let cluster = Cluster::new(MUSTER);
-    cluster.start_server(with_clock(&cluster, &["--idle-timeout=1h"]));
+    let clock = Clock::new(&cluster, "clock");
+    cluster.start_server(clock.launch(&["--idle-timeout=1h"]));
     let agent = cluster.agent("a", &["--cpus", "2"]);
     let (starts, gate) = (cluster.ledger("starts"), cluster.gate("go"));
     let job = cluster.submit_script(&[], &format!("{}; {}", starts.record(), gate.wait()));
@@ -70,7 +51,7 @@ fn certificate_expiry() {
 
     // The server's day, and that of the certificate which it then shows.
     for (today, made) in [(0, 0), (59, 0), (61, 61), (4000, 4000), (-400, -400)] {
-        set_clock(&cluster, today);
+        clock.set(today);
         let trusted = [made - 2, today, today + 29, made + 91].map(|day| curl_trusts(&cluster, &authority, day));
         assert_eq!(trusted, [false, true, true, false], "on day {today}");
         // Muster's own clients and agents keep the true time, by which most of these certificates are void.
@@ -95,7 +76,8 @@ fn the_users_certificate_is_for_others_and_follows_its_files() {
     // Its tokens are older than the user's certificate.
     cluster.start_server(Launch::default()).kill();
     let token = cluster.write("kept.token", cluster.token("admin"));
-    cluster.start_server(with_clock(&cluster, &OWN));
+    let clock = Clock::new(&cluster, "clock");
+    cluster.start_server(clock.launch(&OWN));
     let trusts = |authority: &str| curl_trusts(&cluster, authority, 1);
 
     assert_eq!([trusts("first.pem"), trusts(&built_in(&cluster))], [true, false]);
@@ -108,15 +90,15 @@ fn the_users_certificate_is_for_others_and_follows_its_files() {
     Raw::connect(&cluster);
 
     install(&cluster, "second", &["pem"]);
-    wait_for_log(&cluster, "keeping the former certificate: --tls-key: site.key is not the key of");
+    cluster.server().wait_to_log("keeping the former certificate: --tls-key: site.key is not the key of");
     assert!(trusts("first.pem"));
     install(&cluster, "second", &["key"]);
     wait_for("the new certificate", || trusts("second.pem"));
 
     assert!(!cluster.server().log().contains("expire"));
     for (today, warning) in [(80, "the certificate in site.pem expires at"), (91, "site.pem expired at")] {
-        set_clock(&cluster, today);
-        wait_for_log(&cluster, warning);
+        clock.set(today);
+        cluster.server().wait_to_log(warning);
     }
     cluster.restart_server();
     logged_in(&["run", "--", "true"]);

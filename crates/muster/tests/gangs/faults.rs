@@ -2,17 +2,15 @@
 
 use std::fs::File;
 
-use muster_testkit::{Cluster, Launch, json, wait_for};
+use muster_testkit::{Cluster, Launch, Network, json, require_root_and, sorted_lines, text, wait_for};
 
-use crate::{
-    MUSTER, assert_uncharged, attempts, mortal, restart, sorted_lines, text, wait_for_checkpoint, wait_for_words,
-};
+use crate::{MUSTER, attempts, restart, wait_for_checkpoint};
 
 #[test]
 fn member_lost() {
-    require_machines!();
+    require_root_and!(Network::PROGRAMS);
     let cluster = Cluster::start(MUSTER, &["--lost-after", "8s"]);
-    let agents = ["a", "b", "c", "spare"].map(|name| cluster.agent_with(name, mortal(Launch::default())));
+    let agents = ["a", "b", "c", "spare"].map(|name| cluster.agent_with(name, Launch::default().in_pid_namespace()));
     let (starts, peer_is_gone) = (cluster.ledger("starts"), cluster.gate("gone"));
     let script = format!(
         r#"cd "$MUSTER_CHECKPOINT_DIR"
@@ -24,7 +22,7 @@ fn member_lost() {
     );
     let job = cluster.submit_script(&["--nodes", "3"], &script);
     wait_for("every member to start", || starts.len() == 3);
-    wait_for_words(&cluster, &["logs", &job], "[rank 1] working on b");
+    cluster.wait_for_words(&["logs", &job], "[rank 1] working on b");
     wait_for_checkpoint(&cluster, &job);
 
     agents[1].kill();
@@ -34,7 +32,7 @@ fn member_lost() {
     let outcomes = [["node_fault", "succeeded"], ["lost", "succeeded"], ["superseded", "succeeded"]];
     assert_eq!(cluster.outcomes(&job), outcomes);
     assert_eq!(attempts(&cluster, &job, 1)[0]["exit_code"], 1);
-    assert_uncharged(&cluster, &job);
+    cluster.assert_uncharged(&job);
     let nodes: Vec<_> = attempts(&cluster, &job, 2).iter().map(|attempt| text(&attempt["node"])).collect();
     assert_eq!(nodes, ["a", "c", "spare"]);
     assert_eq!(cluster.muster(&["logs", &job]).text(), "[rank 0] step 7\n[rank 1] step 7\n[rank 2] step 7\n");

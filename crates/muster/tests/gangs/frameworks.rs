@@ -2,9 +2,12 @@
 
 use std::{env, fs, path::Path, time::Duration};
 
-use muster_testkit::{Cluster, Daemon, Launch, Machine, Network, Running, installed, require, tool, wait_until};
+use muster_testkit::{
+    Cluster, Daemon, Launch, Machine, Network, Running, installed, require, require_root_and, sorted_lines, tool,
+    wait_until,
+};
 
-use crate::{assert_uncharged, attempts, mortal, networked, restart, sorted_lines, wait_for_checkpoint};
+use crate::{MUSTER, attempts, restart, wait_for_checkpoint};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gangs");
@@ -36,15 +39,15 @@ fn lines_with<'a>(text: &'a str, words: &str) -> Vec<&'a str> {
 
 #[test]
 fn pytorch_resumes_on_a_spare_and_ends_with_the_same_weights() {
-    require_machines!();
+    require_root_and!(Network::PROGRAMS);
     require!(installed("torch/bin/torchrun").is_some(), "it needs PyTorch, which scripts/tools installs");
     let _turn = crate::turn_to_be_heavy();
-    let (network, cluster) = networked(&["--lost-after", "10s"]);
+    let (network, cluster) = Network::with_server(MUSTER, &["--lost-after", "10s"]);
     let join = |name| {
         let machine = network.machine();
         let launch = with_programs(&machine, &installed("torch/bin").unwrap());
         let launch = launch.env("GLOO_SOCKET_IFNAME", "eth0").env("OMP_NUM_THREADS", "1");
-        (cluster.agent_with(name, mortal(launch.env("TMPDIR", &cluster.work().to_string_lossy()))), machine)
+        (cluster.agent_with(name, launch.env("TMPDIR", &cluster.work().to_string_lossy()).in_pid_namespace()), machine)
     };
     let nodes = ["a", "b", "c", "spare"].map(join);
     let (run, hold) = run_until(&cluster, "pytorch", "saved step 50,");
@@ -57,7 +60,7 @@ fn pytorch_resumes_on_a_spare_and_ends_with_the_same_weights() {
     assert_eq!(lines_with(&disturbed, "one of 3, starting after step 50").len(), 3, "{disturbed}");
     assert_eq!(cluster.outcomes("1")[1], ["lost", "succeeded"]);
     assert_eq!(attempts(&cluster, "1", 2)[2]["node"], "spare");
-    assert_uncharged(&cluster, "1");
+    cluster.assert_uncharged("1");
 
     let again = cluster.muster_in_background(&["run", "-f", &format!("{EXAMPLES}/pytorch/job.yaml")]);
     let undisturbed = again.finish_within(SLOW).success().text();
@@ -79,10 +82,10 @@ fn shut_ray_in(_inside: &Network, programs: &Path) {
 
 #[test]
 fn ray_runs_on_through_a_restart_of_every_agent() {
-    require_machines!();
+    require_root_and!(Network::PROGRAMS);
     require!(installed("ray/bin/ray").is_some(), "it needs Ray, which scripts/tools installs");
     let _turn = crate::turn_to_be_heavy();
-    let ((network, cluster), programs) = (networked(&[]), installed("ray/bin").unwrap());
+    let ((network, cluster), programs) = (Network::with_server(MUSTER, &[]), installed("ray/bin").unwrap());
     shut_ray_in(&network, &programs);
     let folder = cluster.root().join("r");
     fs::create_dir(&folder).unwrap();

@@ -2,9 +2,11 @@
 
 use std::{collections::BTreeMap, fs, net::TcpListener};
 
-use muster_testkit::{Cluster, Launch, has_program, require, wait_for_some};
+use muster_testkit::{
+    Cluster, Launch, Network, has_program, require, require_root_and, sorted_lines, text, wait_for_some,
+};
 
-use crate::{MUSTER, assert_uncharged, attempts, cluster_of, networked, sorted_lines, text};
+use crate::{MUSTER, attempts, cluster_of};
 
 /// What a task that ran `env` has printed. No name may be there twice.
 fn variables(cluster: &Cluster, job: &str, index: u32, attempt: u32) -> BTreeMap<String, String> {
@@ -85,7 +87,7 @@ fn a_port_that_is_taken_costs_a_gang_nothing() {
     cluster.wait(&job).success();
     assert_eq!(cluster.outcomes(&job), [["node_fault", "succeeded"], ["superseded", "succeeded"]]);
     assert!(text(&attempts(&cluster, &job, 1)[0]["reason"]).contains(&format!("MASTER_PORT, {port}")));
-    assert_uncharged(&cluster, &job);
+    cluster.assert_uncharged(&job);
     let [first, second] = [1, 2].map(|attempt| variables(&cluster, &job, 1, attempt).remove("MUSTER_GANG_SECRET"));
     assert_ne!(first, second);
 }
@@ -108,9 +110,9 @@ else:
 
 #[test]
 fn members_on_different_machines_reach_rank_0() {
-    require_machines!();
+    require_root_and!(Network::PROGRAMS);
     require!(has_program("python3"), "it needs `python3`");
-    let (network, cluster) = networked(&[]);
+    let (network, cluster) = Network::with_server(MUSTER, &[]);
     let machines = [(); 3].map(|()| network.machine());
     for (name, machine) in ["a", "b", "c"].into_iter().zip(&machines) {
         cluster.agent_with(name, machine.launch(&[]));

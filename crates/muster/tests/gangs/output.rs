@@ -1,8 +1,8 @@
 //! What the command line shows of a gang.
 
-use muster_testkit::{Cluster, wait_for};
+use muster_testkit::{Cluster, sorted_lines, wait_for};
 
-use crate::{MUSTER, cluster_of, sorted_lines, wait_for_words};
+use crate::{MUSTER, cluster_of};
 
 #[test]
 fn all_ranks_are_shown_live_in_whole_lines_and_through_a_restart() {
@@ -55,7 +55,7 @@ fn why_names_the_member_that_failed_first() {
     );
     let run = cluster.muster_in_background(&["run", "--nodes", "3", "--command", &script]);
     wait_for("every member to start", || starts.len() == 3);
-    wait_for_words(&cluster, &["job", "show", "1"], "0 on a, 1 on b, 2 on c");
+    cluster.wait_for_words(&["job", "show", "1"], "0 on a, 1 on b, 2 on c");
 
     gate.open_for(2);
 

@@ -1,12 +1,8 @@
 //! Gangs in pools that grow and shrink.
 
-use muster_testkit::{json, wait_for};
+use muster_testkit::{Work, json, wait_for};
 
-use crate::{
-    Held,
-    cloud::{Act, Cloud},
-    wait_for_words,
-};
+use crate::cloud::{Act, Cloud};
 
 #[test]
 fn slow_boots() {
@@ -19,7 +15,7 @@ fn slow_boots() {
         if launched.get(2) == Some(&call.id()) { Act::Hold } else { Act::Obey }
     });
     cloud.apply(json!({"max": 3, "idle_timeout": "300ms", "timeout": "10m"}));
-    let gang = Held::submit(&cloud, "gang", &["--nodes", "3", "--pool", "cloud"]);
+    let gang = Work::gang(&cloud, "gang", 3, &["--pool", "cloud"]);
     cloud.wait_for_calls("launch", 3);
     let early = cloud.asked("launch")[..2].to_vec();
     early.iter().for_each(|name| cloud.wait_for_node(name, "ready"));
@@ -31,7 +27,7 @@ fn slow_boots() {
 
     assert_eq!((cloud.machines(), gang.starts.len()), (sorted(early), 0));
     cloud.mend();
-    gang.ends_undisturbed(&cloud, 3);
+    gang.ends_undisturbed(&cloud);
     cloud.wait_until_empty();
     assert_eq!(cloud.asked("launch").len(), 4);
 }
@@ -45,14 +41,14 @@ fn sorted(mut names: Vec<String>) -> Vec<String> {
 fn a_gang_gets_all_its_machines_or_none() {
     let cloud = Cloud::start();
     cloud.apply(json!({"max": 2}));
-    let gang = Held::submit(&cloud, "gang", &["--nodes", "3"]);
-    wait_for_words(&cloud, &["why", &gang.job], "there can be only 2 within the `max` of pool \"cloud\"");
+    let gang = Work::gang(&cloud, "gang", 3, &[]);
+    cloud.wait_for_words(&["why", &gang.job], "there can be only 2 within the `max` of pool \"cloud\"");
 
     // The autoscaler has looked at the queue, since it has launched a machine for this.
     cloud.muster(&["run", "--", "true"]).success();
     assert_eq!(cloud.asked("launch").len(), 1);
 
     cloud.apply(json!({"max": 10}));
-    gang.ends_undisturbed(&cloud, 3);
+    gang.ends_undisturbed(&cloud);
     assert_eq!(cloud.asked("launch").len(), 3);
 }

@@ -7,7 +7,7 @@ use muster_model::{
     Span,
     scaling::{Machine, MachineState},
 };
-use muster_testkit::{json, wait_for};
+use muster_testkit::{Work, json, wait_for};
 
 use crate::{
     clouds::{
@@ -148,14 +148,14 @@ pub fn wrong_settings<P: Platform>(stage: &Stage<Desk<P>>) {
 
 pub fn reboot<P: Platform>(stage: &Stage<Desk<P>>) {
     stage.apply(json!({"min": 1, "max": 1}));
-    let work = stage.submit_work("before", 1);
+    let work = Work::submit(stage, "before", 1, &[]);
     let nodes = work.wait_until_running();
     work.ends_undisturbed(stage);
 
     stage.world.vms.end(&nodes[0]);
     stage.world.vms.boot(&nodes[0], &P::script_of(&stage.fake.last_launch()));
 
-    assert_eq!(stage.submit_work("after", 1).wait_until_running(), nodes);
+    assert_eq!(Work::submit(stage, "after", 1, &[]).wait_until_running(), nodes);
 }
 
 pub fn switched_off<P: Platform>(stage: &Stage<Desk<P>>) {

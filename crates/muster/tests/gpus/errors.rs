@@ -38,7 +38,7 @@ fn one_bad_gpu() {
     assert!(cluster.muster(&["events", "--node", "a"]).text().contains("Xid 79"));
 
     let all = cluster.submit(&["--gpus", "4", "--", "true"]);
-    wait_for("the job to say why it waits", || cluster.muster(&["why", &all]).text().contains("withdrawn"));
+    cluster.wait_for_words(&["why", &all], "withdrawn");
     cluster.muster(&["node", "resume", "a"]).success();
     cluster.wait(&all).success();
 }

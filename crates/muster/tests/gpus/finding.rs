@@ -7,7 +7,7 @@ use muster_testkit::{Cluster, Launch, json, wait_for};
 use crate::{
     MUSTER,
     driver::{A100, Driver},
-    listed, wait_for_gpus, watchers,
+    listed, wait_for_gpus,
 };
 
 #[test]
@@ -27,7 +27,7 @@ fn agents_share_a_machine_and_may_declare_more_or_fewer() {
         wait_for_gpus(&cluster, name, expected);
     }
 
-    assert_eq!(watchers(&cluster).len(), 3);
+    assert_eq!(cluster.processes_of("gpu-watcher").len(), 3);
     for count in ["65", "-1", "0.5"] {
         let refusal = cluster.muster(&["agent", "--gpus", count]).exits_with(2).errors();
         assert!(refusal.contains("--gpus"), "{refusal}");
@@ -44,11 +44,11 @@ fn a_driver_that_a_step_installs_is_found_before_any_task_starts() {
     let wait = gate.wait().replace("$MUSTER_TASK_INDEX", "all");
     let install = format!("{wait}; mv {} {}", driver.file("package"), driver.library());
     let pool = json!({"name": "default", "prepare": [{"name": "driver", "run": install}]});
-    cluster.muster(&["pool", "apply", "-f", &cluster.write("pool.yaml", pool.to_string())]).success();
+    cluster.apply_pool(pool).success();
     cluster.spawn_agent("a", driver.launch(&["--gpus", "2"]));
     let job = cluster.submit_script(&["--gpus", "2"], "printf $CUDA_VISIBLE_DEVICES");
     wait_for_gpus(&cluster, "a", "0 1");
-    wait_for("no watcher to be left", || watchers(&cluster).is_empty());
+    wait_for("no watcher to be left", || cluster.processes_of("gpu-watcher").is_empty());
 
     gate.open();
 
@@ -77,7 +77,7 @@ fn a_shape_gives_its_machines_their_gpus_but_not_on_docker() {
     cluster.start_server(Launch::default().env("CUDA_VISIBLE_DEVICES", ""));
     let apply = |provider| {
         let pool = json!({"name": "p", "provider": provider, "node": {"cpus": 1, "gpus": 2}, "max": 1});
-        cluster.muster(&["pool", "apply", "-f", &cluster.write("pool.yaml", pool.to_string())])
+        cluster.apply_pool(pool)
     };
 
     let refusal = apply(json!({"type": "docker", "image": "localhost/none"})).exits_with(2).errors();

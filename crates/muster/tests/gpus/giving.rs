@@ -24,7 +24,7 @@ fn each_task_sees_only_its_own_gpus_of_its_model() {
     assert_eq!(seen(&["--gpus", "0.5", "--gpu-model", "A10"]), "GPU-1");
 
     let hopeless = cluster.submit(&["--gpus", "2", "--gpu-model", "H100", "--", "true"]);
-    wait_for("the job to say what it lacks", || cluster.muster(&["why", &hopeless]).text().contains("H100"));
+    cluster.wait_for_words(&["why", &hopeless], "H100");
     assert_eq!(cluster.job(&hopeless)["state"], "pending");
 }
 
@@ -57,19 +57,18 @@ fn use_and_memory_are_shown_also_by_a_server_that_started_again() {
     cluster.agent_with("a", driver.launch(&[]));
     let job = cluster.submit_script(&["--gpus", "0.25"], &cluster.gate("go").wait());
     cluster.wait_for_tasks(&job, "running", 1);
-    let shows = |command: &[&str], words: &str| {
-        wait_for(&format!("{command:?} to show {words:?}"), || cluster.muster(command).text().contains(words));
-    };
 
     driver.change(0, |card| (card.busy_percent, card.used_mib) = (87, 10 << 10));
 
     let reading = format!("GPU-0 ({A100}): 0.25 given out, 87% busy, 10 GiB of 80 GiB used");
-    shows(&["node", "show", "a"], &reading);
-    shows(&["node", "show", "a"], &format!("GPU-2 ({A100}): withdrawn for a failure to remap bad memory"));
-    shows(&["node", "list"], "0.25/2");
-    shows(&["status"], "0.25 of 2 in use");
-    shows(&["status"], "node a has withdrawn 1 GPU");
-    shows(&["submit", "--dry-run", "--gpus", "2", "--gpu-model", "A100", "--", "true"], "GPU model: A100");
+    cluster.wait_for_words(&["node", "show", "a"], &reading);
+    let fault = format!("GPU-2 ({A100}): withdrawn for a failure to remap bad memory");
+    cluster.wait_for_words(&["node", "show", "a"], &fault);
+    cluster.wait_for_words(&["node", "list"], "0.25/2");
+    cluster.wait_for_words(&["status"], "0.25 of 2 in use");
+    cluster.wait_for_words(&["status"], "node a has withdrawn 1 GPU");
+    let dry_run = ["submit", "--dry-run", "--gpus", "2", "--gpu-model", "A100", "--", "true"];
+    cluster.wait_for_words(&dry_run, "GPU model: A100");
     cluster.restart_server();
-    shows(&["node", "show", "a"], &reading);
+    cluster.wait_for_words(&["node", "show", "a"], &reading);
 }

@@ -9,7 +9,7 @@ mod watcher;
 
 use std::fs;
 
-use muster_testkit::{Cluster, Value, process, wait_for};
+use muster_testkit::{Cluster, Value, wait_for};
 
 const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
 
@@ -24,11 +24,6 @@ fn listed(cluster: &Cluster, node: &str) -> String {
 #[track_caller]
 fn wait_for_gpus(cluster: &Cluster, node: &str, expected: &str) {
     wait_for(&format!("node {node} to list {expected:?}"), || listed(cluster, node) == expected);
-}
-
-fn watchers(cluster: &Cluster) -> Vec<u32> {
-    let is_watcher = |pid: &u32| process::arguments(*pid).get(1).is_some_and(|verb| verb == "gpu-watcher");
-    cluster.processes().into_iter().filter(is_watcher).collect()
 }
 
 /// The outcome of each attempt of each task, with `*` after those that were charged.

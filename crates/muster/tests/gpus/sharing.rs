@@ -1,8 +1,6 @@
 //! Preemption, and fair share between users.
 
-use std::fs;
-
-use muster_testkit::{Cluster, Finished, json, wait_for};
+use muster_testkit::{Cluster, Value, json, wait_for};
 
 use crate::{MUSTER, verdicts};
 
@@ -98,26 +96,14 @@ fn users_hold_the_cluster_by_their_tokens_shares() {
 #[test]
 fn a_repeated_submit_is_the_same_job_whatever_the_share() {
     let cluster = Cluster::start(MUSTER, &[]);
-    let post = |token: String, job: muster_testkit::Value| -> Finished {
-        let headers = cluster.write("headers", format!("Authorization: Bearer {token}\nIdempotency-Key: k\n"));
-        let mut curl = cluster.program("curl");
-        curl.args([
-            "--silent",
-            "--output",
-            "answer",
-            "--write-out",
-            "%{http_code}",
-            "--header",
-            &format!("@{headers}"),
-        ]);
-        curl.arg("--cacert").arg(cluster.server().data_dir().join("ca.pem"));
-        cluster.spawn(curl.args(["--data", &job.to_string(), &format!("{}/v1/jobs", cluster.url())])).finish().success()
+    let post = |token: &str, job: &Value| {
+        cluster.curl(token, "/v1/jobs", &["-H", "Idempotency-Key: k", "-d", &job.to_string()])
     };
     let (token, job) = (user(&cluster, "ann", &["--share", "3"]), json!({"command": "true"}));
 
-    assert_eq!([(); 2].map(|()| post(token.clone(), job.clone()).text()), ["201", "200"]);
-    assert_ne!(post(token, json!({"command": "true", "share": 9})).text(), "200");
-    assert!(fs::read_to_string(cluster.work().join("answer")).unwrap().contains("share"));
+    assert_eq!([(); 2].map(|()| post(&token, &job).0), [201, 200]);
+    let (status, answer) = post(&token, &json!({"command": "true", "share": 9}));
+    assert!(status != 200 && answer.contains("share"), "{status} {answer}");
     cluster.muster(&["token", "revoke", "ann"]).success();
-    assert_eq!(post(user(&cluster, "ann", &["--share", "5"]), job).text(), "200");
+    assert_eq!(post(&user(&cluster, "ann", &["--share", "5"]), &job).0, 200);
 }

@@ -7,7 +7,7 @@ use muster_testkit::{Cluster, Signal, process, wait_for};
 use crate::{
     MUSTER,
     driver::{A100, Driver},
-    listed, verdicts, wait_for_gpus, watchers,
+    listed, verdicts, wait_for_gpus,
 };
 
 #[test]
@@ -18,7 +18,7 @@ fn a_hung_driver_or_a_crashed_watcher_stops_nothing() {
     let (starts, gate) = (cluster.ledger("starts"), cluster.gate("go"));
     let job = cluster.submit_script(&["--gpus", "1"], &format!("{}; {}", starts.record(), gate.wait()));
     wait_for("the task to start", || starts.len() == 1);
-    let hung = watchers(&cluster)[0];
+    let hung = cluster.processes_of("gpu-watcher")[0];
 
     fs::write(driver.file("hang"), "").unwrap();
     wait_for("a call to hang", || Path::new(&driver.file("hung")).exists());
@@ -29,8 +29,8 @@ fn a_hung_driver_or_a_crashed_watcher_stops_nothing() {
     cluster.muster(&["run", "--gpus", "1", "--", "false"]).exits_with(1);
     wait_for("the hang to be logged", || agent.log().contains("no answer from the driver"));
 
-    wait_for("a new watcher", || !process::is_alive(hung) && watchers(&cluster).len() == 1);
-    process::signal(watchers(&cluster)[0], Signal::KILL);
+    wait_for("a new watcher", || !process::is_alive(hung) && cluster.processes_of("gpu-watcher").len() == 1);
+    process::signal(cluster.processes_of("gpu-watcher")[0], Signal::KILL);
     wait_for("its end to be logged", || agent.log().contains("the GPU watcher ended with signal: 9"));
     driver.change(1, |card| card.has_failed_to_remap = true);
     wait_for_gpus(&cluster, "a", "GPU-0 GPU-1! GPU-2!");
@@ -49,9 +49,9 @@ fn a_node_joins_though_its_driver_hangs_and_its_watcher_dies_with_it() {
     let agent = cluster.agent_with("a", driver.launch(&["--gpus", "1"]));
 
     cluster.muster(&["run", "--", "true"]).success();
-    assert_eq!((listed(&cluster, "a").as_str(), watchers(&cluster).len()), ("", 1));
+    assert_eq!((listed(&cluster, "a").as_str(), cluster.processes_of("gpu-watcher").len()), ("", 1));
     agent.kill();
-    wait_for("the watcher to end", || watchers(&cluster).is_empty());
+    wait_for("the watcher to end", || cluster.processes_of("gpu-watcher").is_empty());
 
     fs::remove_file(driver.file("hang")).unwrap();
     agent.start();

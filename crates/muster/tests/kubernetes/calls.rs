@@ -1,7 +1,7 @@
 //! What is special to Kubernetes in a launch and a listing.
 
 use muster_model::{RefusalKind, Span};
-use muster_testkit::{json, wait_for, wait_for_some};
+use muster_testkit::{Work, json, wait_for, wait_for_some};
 
 use crate::{
     clouds::{
@@ -19,7 +19,7 @@ fn a_pod_that_fits_no_node_shows_in_why_and_runs_once_it_fits() {
     let Some(stage) = Stage::<Namespace>::start() else { return };
     let provider = json!({"machine_types": ["small"], "pending_timeout": "5m", "node_selector": {"added": "later"}});
     stage.apply(json!({"provider": provider, "node": {"cpus": 1, "memory": "300MiB"}}));
-    let work = stage.submit_work("work", 1);
+    let work = Work::submit(&stage, "work", 1, &[]);
 
     stage.wait_for_words(&["why", "--pool", POOL], "didn't match Pod's node affinity/selector");
     stage.world.wait_for_more(Verb::List, 3);

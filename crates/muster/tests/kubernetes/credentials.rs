@@ -4,11 +4,11 @@ use std::fs;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use muster_model::RefusalKind;
-use muster_testkit::{Value, json};
+use muster_testkit::{Value, Work, json};
 
 use crate::{
     clouds::{
-        rig::{assert_says, executable, refusal, unknown},
+        rig::{assert_says, refusal, unknown},
         stage::Stage,
     },
     control_plane::{control_plane, kubeconfig},
@@ -37,7 +37,7 @@ fn certificates_token_files_and_plugins() {
         [ -e "$1" ] || TOKEN=revoked
         : >"$1"
         printf '{"kind": "ExecCredential", "status": {"token": "%s"}}' "$TOKEN""#;
-    let (plugin, mark) = (executable(&stage, "plugin", script.as_bytes()), stage.root().join("asked"));
+    let (plugin, mark) = (stage.executable("plugin", script), stage.root().join("asked"));
     let exec = json!({"command": plugin, "args": [mark], "env": [{"name": "TOKEN", "value": token}]});
     assert_eq!(list(json!({"exec": exec})), Ok(vec![]));
 
@@ -69,7 +69,7 @@ fn the_service_account_of_the_servers_pod() {
     stage.write("account/token", &stage.fake.token);
     stage.apply(keys);
 
-    let work = stage.submit_work("work", 1);
+    let work = Work::submit(&stage, "work", 1, &[]);
     assert_eq!(work.wait_until_running(), stage.machines());
     work.ends_undisturbed(&stage);
 }

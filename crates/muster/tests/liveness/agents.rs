@@ -2,14 +2,11 @@
 
 use std::thread;
 
-use muster_testkit::{Cluster, HangingDisk, Launch, Signal, Start, process, wait_for};
+use muster_testkit::{Cluster, HangingDisk, Launch, Signal, Start, process, require_root_and, wait_for};
 
 use crate::{
     GENEROUS, MUSTER, SHORT, SHORT_LOST_AFTER,
-    scene::{
-        HeldJob, assert_no_event, assert_takes_work, attempts, wait_for_end, wait_for_events, wait_for_log,
-        wait_for_node_log,
-    },
+    scene::{HeldJob, assert_no_event, assert_takes_work, attempts, wait_for_end, wait_for_events},
 };
 
 #[test]
@@ -27,9 +24,9 @@ fn vanished_agent() {
     agent.thaw();
 
     cluster.wait_for_tasks(&job.id, "succeeded", 1);
-    wait_for_log(&cluster.server(), r#"node "a" is unreachable: silent for"#);
-    wait_for_log(&cluster.server(), r#"node "a" is ready: its agent is in contact again"#);
-    wait_for_node_log(&cluster, "a", "the link to the server broke");
+    cluster.server().wait_to_log(r#"node "a" is unreachable: silent for"#);
+    cluster.server().wait_to_log(r#"node "a" is ready: its agent is in contact again"#);
+    cluster.wait_for_words(&["node", "logs", "a"], "the link to the server broke");
     assert_takes_work(&cluster, "a");
     job.finish_unharmed();
     assert_no_event(&cluster, "node_lost");
@@ -52,11 +49,11 @@ fn vanished_agent_with_a_hung_disk() {
     assert!(newcomer.ledger.is_empty(), "the disk does not hang");
     // A new link needs no disk either.
     cluster.restart_server();
-    wait_for_log(&cluster.server(), r#"node "a" connected"#);
-    wait_for_log(&agent, "the data folder has not answered");
+    cluster.server().wait_to_log(r#"node "a" connected"#);
+    agent.wait_to_log("the data folder has not answered");
     drop(hang);
 
-    wait_for_log(&agent, "the data folder answers again");
+    agent.wait_to_log("the data folder answers again");
     job.finish_unharmed();
     newcomer.finish_unharmed();
     assert_no_event(&cluster, "node_lost");
@@ -87,7 +84,7 @@ fn no_fate_sharing() {
     wait_for("the keeper to freeze", || process::is_frozen(frozen));
     assert_takes_work(&cluster, "a");
     agent.restart();
-    wait_for_log(&agent, "of the earlier keepers have not answered");
+    agent.wait_to_log("of the earlier keepers have not answered");
     assert_takes_work(&cluster, "a");
     job.assert_running(3);
     process::signal(frozen, Signal::CONT);
@@ -105,7 +102,7 @@ fn no_fate_sharing_with_a_killed_keeper() {
 
     process::signal(keeper_of(seen), Signal::KILL);
     wait_for_end(seen);
-    wait_for_log(&agent, "it was killed by signal 9");
+    agent.wait_to_log("it was killed by signal 9");
     job.wait_for_starts(4);
 
     agent.kill();
@@ -114,7 +111,7 @@ fn no_fate_sharing_with_a_killed_keeper() {
     wait_for("the keeper to die", || !process::is_alive(keeper));
     agent.start();
     wait_for_end(unseen);
-    wait_for_log(&agent, "it gave no cause, so it was killed");
+    agent.wait_to_log("it gave no cause, so it was killed");
     job.wait_for_starts(5);
 
     job.finish();
@@ -139,11 +136,11 @@ fn no_fate_sharing_and_every_exit_has_a_logged_cause() {
     ] {
         daemon.signal(signal);
         assert!(daemon.wait_for_exit().success());
-        wait_for_log(daemon, cause);
+        daemon.wait_to_log(cause);
         daemon.start();
-        wait_for_log(daemon, "connected");
+        daemon.wait_to_log("connected");
     }
 
     job.finish_unharmed();
-    wait_for_node_log(&cluster, "a", "has left: it was idle, and no agent needed it");
+    cluster.wait_for_words(&["node", "logs", "a"], "has left: it was idle, and no agent needed it");
 }

@@ -1,9 +1,7 @@
 //! Wall clocks that are wrong, and jump.
 
-use std::path::PathBuf;
-
 use jiff::Timestamp;
-use muster_testkit::{Cluster, Launch, has_program, require, tool};
+use muster_testkit::{Clock, Cluster, has_program, require};
 
 use crate::{
     MUSTER, SHORT,
@@ -11,35 +9,6 @@ use crate::{
 };
 
 const DAY: i64 = 86_400;
-
-/// A wall clock under libfaketime. The monotonic one stays true.
-struct Clock(PathBuf);
-
-impl Clock {
-    fn new(cluster: &Cluster, name: &str) -> Self {
-        let clock = Self(cluster.root().join(name));
-        clock.set(0);
-        clock
-    }
-
-    fn launch(&self, flags: &[&str]) -> Launch {
-        let library = tool::run(&["faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD"]);
-        Launch::flags(flags)
-            .env("LD_PRELOAD", library.trim())
-            .env("FAKETIME_TIMESTAMP_FILE", &self.0.to_string_lossy())
-            .env("FAKETIME_NO_CACHE", "1")
-            .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
-    }
-
-    /// A shell command that sets it, in one step.
-    fn setting(&self, days_ahead: i64) -> String {
-        format!("echo {days_ahead:+}d > {0}.new && mv {0}.new {0}", self.0.display())
-    }
-
-    fn set(&self, days_ahead: i64) {
-        tool::run(&["sh", "-c", &self.setting(days_ahead)]);
-    }
-}
 
 fn days_ahead(seconds: i64) -> i64 {
     (seconds - Timestamp::now().as_second() + DAY / 2).div_euclid(DAY)

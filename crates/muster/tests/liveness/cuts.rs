@@ -2,14 +2,11 @@
 
 use std::thread;
 
-use muster_testkit::{Direction, Network, process, wait_for, wait_for_some};
+use muster_testkit::{Direction, Network, process, require_root_and, wait_for, wait_for_some};
 
 use crate::{
-    GENEROUS, SHORT, SHORT_LOST_AFTER,
-    scene::{
-        HeldJob, assert_no_event, assert_takes_work, attempts, networked, wait_for_end, wait_for_events, wait_for_log,
-        wait_for_outcomes,
-    },
+    GENEROUS, MUSTER, SHORT, SHORT_LOST_AFTER,
+    scene::{HeldJob, assert_no_event, assert_takes_work, attempts, wait_for_end, wait_for_events, wait_for_outcomes},
 };
 
 const CUT_NODE: &[&str] = &["--cpus", "2", "--label", "node=cut"];
@@ -17,7 +14,7 @@ const CUT_NODE: &[&str] = &["--cpus", "2", "--label", "node=cut"];
 #[test]
 fn half_open() {
     require_root_and!(Network::PROGRAMS);
-    let (network, cluster) = networked(GENEROUS);
+    let (network, cluster) = Network::with_server(MUSTER, GENEROUS);
     let machine = network.machine();
     let agent = cluster.agent_with("cut", machine.launch(CUT_NODE));
     let job = HeldJob::start(&cluster, "held", 2, &[]);
@@ -25,8 +22,8 @@ fn half_open() {
     machine.cut_open_connections();
     job.end(&job.ledger.starts()[0]);
 
-    wait_for_log(&agent, "nothing was heard from the server");
-    wait_for_log(&cluster.server(), "again, in place of a link that was still open");
+    agent.wait_to_log("nothing was heard from the server");
+    cluster.server().wait_to_log("again, in place of a link that was still open");
     job.finish_unharmed();
     assert_no_event(&cluster, "node_lost");
 }
@@ -34,7 +31,7 @@ fn half_open() {
 #[test]
 fn short_cut() {
     require_root_and!(Network::PROGRAMS);
-    let (network, cluster) = networked(GENEROUS);
+    let (network, cluster) = Network::with_server(MUSTER, GENEROUS);
     let cuts = [("mute", Direction::ToServer), ("deaf", Direction::ToAgent), ("both", Direction::Both)];
     let machines = cuts.map(|(name, _)| {
         let machine = network.machine();
@@ -65,7 +62,7 @@ fn short_cut() {
 #[test]
 fn long_cut() {
     require_root_and!(Network::PROGRAMS);
-    let (network, cluster) = networked(SHORT);
+    let (network, cluster) = Network::with_server(MUSTER, SHORT);
     let machine = network.machine();
     cluster.agent_with("cut", machine.launch(CUT_NODE));
     let (ledger, gates) = (cluster.ledger("starts"), [cluster.gate("first"), cluster.gate("second")]);
@@ -96,14 +93,14 @@ fn long_cut() {
     wait_for_outcomes(&cluster, &job, 1, &["succeeded", "superseded"]);
     assert_eq!(ledger.counts(2), [2, 2]);
     assert_eq!(cluster.muster(&["logs", &job]).success().text(), "spare\ncut\n");
-    assert!((0..2).flat_map(|index| attempts(&cluster, &job, index)).all(|attempt| attempt["charged"] == false));
+    cluster.assert_uncharged(&job);
     assert_takes_work(&cluster, "cut");
 }
 
 #[test]
 fn long_cut_with_lost_after_never() {
     require_root_and!(Network::PROGRAMS);
-    let (network, cluster) = networked(SHORT);
+    let (network, cluster) = Network::with_server(MUSTER, SHORT);
     let machine = network.machine();
     cluster.agent_with("cut", machine.launch(CUT_NODE));
     let patient = HeldJob::start(&cluster, "patient", 1, &["--lost-after", "never"]);
@@ -123,7 +120,7 @@ fn long_cut_with_lost_after_never() {
 #[test]
 fn long_cut_with_on_node_fault_fail() {
     require_root_and!(Network::PROGRAMS);
-    let (network, cluster) = networked(SHORT);
+    let (network, cluster) = Network::with_server(MUSTER, SHORT);
     let machine = network.machine();
     cluster.agent_with("cut", machine.launch(CUT_NODE));
     let job = HeldJob::start(&cluster, "held", 1, &["--on-node-fault", "fail", "--retries", "3"]);
@@ -147,7 +144,7 @@ fn long_cut_with_on_node_fault_fail() {
 #[test]
 fn mass_silence() {
     require_root_and!(Network::PROGRAMS);
-    let (network, cluster) = networked(SHORT);
+    let (network, cluster) = Network::with_server(MUSTER, SHORT);
     // One cable, so that they fall silent together however slowly the test runs.
     let rack = network.machine();
     let names = ["a", "b", "c"];

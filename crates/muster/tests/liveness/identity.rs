@@ -11,7 +11,7 @@ use muster_testkit::{Cluster, Daemon, Launch, Signal, process, tool, wait_for};
 
 use crate::{
     GENEROUS, MUSTER, SHORT,
-    scene::{HeldJob, assert_no_event, assert_takes_work, events, wait_for_end, wait_for_events, wait_for_log},
+    scene::{HeldJob, assert_no_event, assert_takes_work, wait_for_end, wait_for_events},
 };
 
 fn copy_of(agent: &Daemon, cluster: &Cluster, name: &str) -> PathBuf {
@@ -31,7 +31,7 @@ fn cloned_image() {
     let clone = cluster.spawn_agent("a", Launch::flags(&["--cpus", "7"]).data_dir(same_name));
     cluster.agent_with("b", Launch::flags(&["--label", "node=b"]).data_dir(own_name));
 
-    wait_for_log(&clone, "the server refused this agent");
+    clone.wait_to_log("the server refused this agent");
     assert_takes_work(&cluster, "b");
     thread::sleep(SOME_HEARTBEATS);
     // Not even a gap in the original's link lets the clone in.
@@ -40,7 +40,7 @@ fn cloned_image() {
     job.finish_unharmed();
     assert!(clone.is_running());
     assert_eq!(cluster.node("a").unwrap()["cpus"], 2.0);
-    assert_eq!(events(&cluster, "node_name_refused").len(), 1);
+    assert_eq!(cluster.messages("node_name_refused").len(), 1);
     assert_no_event(&cluster, "node_taken_over");
 }
 
@@ -82,7 +82,7 @@ fn damaged_state_costs_nothing_while_the_keeper_can_be_found() {
         damage(&records(&agent));
         agent.start();
 
-        wait_for_log(&agent, "adopted assignment");
+        agent.wait_to_log("adopted assignment");
         assert_takes_work(&cluster, name);
         job.finish_unharmed();
     }

@@ -3,16 +3,6 @@
 //! No story needs anything to happen quickly. A fault that must stay short of `lost_after` ends as soon as the server
 //! has noticed it, under [`GENEROUS`]. Only a story about what happens past `lost_after` runs under [`SHORT`].
 
-/// Skips the test without root, or without one of the programs.
-macro_rules! require_root_and {
-    ($programs:expr) => {
-        muster_testkit::require!(muster_testkit::is_root(), "it needs root");
-        for program in $programs {
-            muster_testkit::require!(muster_testkit::has_program(program), "it needs `{program}`");
-        }
-    };
-}
-
 mod agents;
 mod clocks;
 mod cuts;

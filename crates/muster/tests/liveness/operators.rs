@@ -4,7 +4,7 @@ use muster_testkit::{Cluster, process, wait_for};
 
 use crate::{
     GENEROUS, MUSTER, SHORT,
-    scene::{HeldJob, wait_for_end, wait_for_events, wait_for_log, wait_for_node_log},
+    scene::{HeldJob, wait_for_end, wait_for_events},
 };
 
 fn listed(cluster: &Cluster) -> Vec<String> {
@@ -24,7 +24,7 @@ fn drain() {
     running.finish_unharmed();
     cluster.wait_for_node("a", "drained");
     cluster.restart_server();
-    wait_for_log(&cluster.server(), r#"node "a" connected"#);
+    cluster.server().wait_to_log(r#"node "a" connected"#);
     assert_eq!(cluster.node("a").unwrap()["state"], "drained");
     assert!(later.ledger.is_empty());
 
@@ -38,7 +38,7 @@ fn drain_by_removal() {
     let cluster = Cluster::start(MUSTER, GENEROUS);
     let agent = cluster.agent("a", &["--cpus", "2"]);
     let job = HeldJob::start(&cluster, "held", 2, &[]);
-    wait_for_node_log(&cluster, "a", r#"connected as node "a""#);
+    cluster.wait_for_words(&["node", "logs", "a"], r#"connected as node "a""#);
     cluster.agent("b", &["--cpus", "2"]);
 
     cluster.muster(&["node", "remove", "a"]).success();
@@ -48,15 +48,15 @@ fn drain_by_removal() {
     job.finish();
     assert_eq!(cluster.outcomes(&job.id), [["preempted", "succeeded"]; 2]);
     wait_for("the node to leave the list", || listed(&cluster) == ["b"]);
-    wait_for_log(&agent, REFUSAL);
+    agent.wait_to_log(REFUSAL);
 
     cluster.restart_server();
     agent.restart();
-    wait_for_log(&agent, REFUSAL);
+    agent.wait_to_log(REFUSAL);
     assert_eq!(listed(&cluster), ["b"]);
     assert_eq!(cluster.node("a").unwrap()["removed"], true);
     agent.kill();
-    wait_for_node_log(&cluster, "a", r#"connected as node "a""#);
+    cluster.wait_for_words(&["node", "logs", "a"], r#"connected as node "a""#);
 }
 
 #[test]

@@ -2,22 +2,18 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use muster_testkit::{Cluster, Launch, Signal, process, wait_for, wait_for_some};
+use muster_testkit::{Cluster, Launch, Signal, process, require_root_and, wait_for, wait_for_some};
 
 use crate::{
     GENEROUS, MUSTER,
-    scene::{HeldJob, assert_no_event, attempts, events, wait_for_events, wait_for_log},
+    scene::{HeldJob, assert_no_event, attempts, wait_for_events},
 };
-
-fn in_a_pid_namespace(flags: &[&str]) -> Launch {
-    Launch::flags(flags).wrapper(&["unshare", "--pid", "--fork", "--mount-proc"])
-}
 
 #[test]
 fn reboot() {
     require_root_and!(["unshare"]);
     let cluster = Cluster::start(MUSTER, GENEROUS);
-    let agent = cluster.agent_with("a", in_a_pid_namespace(&["--cpus", "2"]));
+    let agent = cluster.agent_with("a", Launch::flags(&["--cpus", "2"]).in_pid_namespace());
     // So that only the proof can queue them.
     let job = HeldJob::start(&cluster, "held", 2, &["--lost-after", "never"]);
 
@@ -28,7 +24,7 @@ fn reboot() {
     assert_eq!(job.ledger.counts(2), [2, 2]);
     assert_eq!(cluster.outcomes(&job.id), [["lost", "succeeded"]; 2]);
     assert_eq!(attempts(&cluster, &job.id, 0)[0]["reason"], "its node rebooted");
-    assert_eq!(events(&cluster, "node_rebooted").len(), 1);
+    assert_eq!(cluster.messages("node_rebooted").len(), 1);
 }
 
 /// A task whose first attempt waits for ever, and the pids of that attempt and its keeper, as their node counts them.
@@ -61,7 +57,7 @@ fn reboot_and_strangers_with_the_old_pids() {
     let cluster = Cluster::start(MUSTER, GENEROUS);
     prepare_strangers(&cluster, &[]);
     let boot = ["sh", "-c", r#". ./strangers.sh; exec "$@""#, "sh"];
-    let agent = cluster.agent_with("a", in_a_pid_namespace(&["--cpus", "1"]).wrapper(&boot));
+    let agent = cluster.agent_with("a", Launch::flags(&["--cpus", "1"]).in_pid_namespace().wrapper(&boot));
     let (job, pids) = task_with_pids(&cluster);
 
     agent.kill();
@@ -69,7 +65,7 @@ fn reboot_and_strangers_with_the_old_pids() {
     agent.start();
 
     cluster.wait(&job).success();
-    wait_for_log(&agent, "is from an earlier boot");
+    agent.wait_to_log("is from an earlier boot");
     assert_eq!(cluster.outcomes(&job), [["lost", "succeeded"]]);
     assert_strangers_untouched(&cluster, pids.len());
 }
@@ -79,7 +75,8 @@ fn strangers_with_the_old_pids_and_no_reboot() {
     require_root_and!(["unshare", "setsid"]);
     let cluster = Cluster::start(MUSTER, GENEROUS);
     let twice = r#""$@"; until [ -e strangers.sh ]; do sleep 0.1; done; . ./strangers.sh; "$@"; exit"#;
-    let agent = cluster.agent_with("a", in_a_pid_namespace(&["--cpus", "1"]).wrapper(&["sh", "-c", twice, "sh"]));
+    let agent =
+        cluster.agent_with("a", Launch::flags(&["--cpus", "1"]).in_pid_namespace().wrapper(&["sh", "-c", twice, "sh"]));
     let (job, pids) = task_with_pids(&cluster);
     let keeper = cluster.keepers()[0];
 
@@ -99,12 +96,12 @@ fn strangers_with_the_old_pids_and_no_reboot() {
 fn no_fate_sharing_in_a_container() {
     require_root_and!(["unshare"]);
     let cluster = Cluster::start(MUSTER, GENEROUS);
-    let init = cluster.agent_with("a", in_a_pid_namespace(&["--cpus", "2"]));
+    let init = cluster.agent_with("a", Launch::flags(&["--cpus", "2"]).in_pid_namespace());
     let job = HeldJob::start(&cluster, "held", 2, &[]);
 
     process::signal(process::children(init.pid())[0], Signal::KILL);
 
-    wait_for_log(&init, "the agent ended with signal: 9");
+    init.wait_to_log("the agent ended with signal: 9");
     wait_for_events(&cluster, "agent_restarted", 1);
     job.finish_unharmed();
     assert_no_event(&cluster, "node_rebooted");
@@ -115,7 +112,7 @@ fn node_killer() {
     require_root_and!(["unshare"]);
     let cluster = Cluster::start(MUSTER, GENEROUS);
     let names = ["a", "b", "c", "d", "e", "f"];
-    let agents = names.map(|name| cluster.agent_with(name, in_a_pid_namespace(&["--cpus", "1"])));
+    let agents = names.map(|name| cluster.agent_with(name, Launch::flags(&["--cpus", "1"]).in_pid_namespace()));
     let ledger = cluster.ledger("starts");
     // The check keeps the signal from any pid 1 but that of a namespace made here.
     let own_namespace = fs::read_link("/proc/self/ns/pid").unwrap();

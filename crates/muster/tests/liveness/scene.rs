@@ -1,19 +1,9 @@
 //! What most stories begin and end with.
 
-use muster_testkit::{Cluster, Daemon, Gate, Ledger, Network, Start, Value, process, wait_for};
-
-use crate::MUSTER;
+use muster_testkit::{Cluster, Gate, Ledger, Start, Value, process, wait_for};
 
 /// More output than travels with a result.
 const LINES: u32 = 2000;
-
-/// A server at the hub of a network.
-pub fn networked(server_flags: &[&str]) -> (Network, Cluster) {
-    let network = Network::enter();
-    let cluster = Cluster::new(MUSTER).listening_on(Network::SERVER);
-    cluster.start_server(muster_testkit::Launch::flags(server_flags));
-    (network, cluster)
-}
 
 /// A job whose tasks print, wait at a gate, and print again.
 pub struct HeldJob<'a> {
@@ -71,9 +61,8 @@ impl<'a> HeldJob<'a> {
         let whole: String = ["before\n".to_owned()].into_iter().chain((1..=LINES).map(|n| format!("{n}\n"))).collect();
         for index in 0..self.tasks {
             assert!(self.cluster.logs(&self.id, index).text() == whole, "the output of task {index} is not whole");
-            let attempts = attempts(self.cluster, &self.id, index);
-            assert!(attempts.iter().all(|attempt| attempt["charged"] == false), "{attempts:?}");
         }
+        self.cluster.assert_uncharged(&self.id);
     }
 
     /// As [`Self::finish`], and what went before must have cost nothing.
@@ -110,35 +99,12 @@ pub fn assert_takes_work(cluster: &Cluster, name: &str) {
     assert_eq!(cluster.logs(&job, 0).text().trim(), name);
 }
 
-/// The messages of the events of one kind.
-#[track_caller]
-pub fn events(cluster: &Cluster, kind: &str) -> Vec<String> {
-    let all = cluster.json(&["events"]);
-    let of_kind = all.as_array().unwrap().iter().filter(|event| event["kind"] == kind);
-    of_kind.map(|event| event["message"].as_str().unwrap().to_owned()).collect()
-}
-
 #[track_caller]
 pub fn wait_for_events(cluster: &Cluster, kind: &str, count: usize) {
-    wait_for(&format!("{count} events of the kind {kind}"), || events(cluster, kind).len() >= count);
+    wait_for(&format!("{count} events of the kind {kind}"), || cluster.messages(kind).len() >= count);
 }
 
 #[track_caller]
 pub fn assert_no_event(cluster: &Cluster, kind: &str) {
-    assert_eq!(events(cluster, kind), [""; 0]);
-}
-
-/// Looks at what it has logged since its last start.
-#[track_caller]
-pub fn wait_for_log(daemon: &Daemon, text: &str) {
-    wait_for(&format!("{} to log {text:?}", daemon.name()), || {
-        daemon.log().rsplit("[test: start]").next().is_some_and(|log| log.contains(text))
-    });
-}
-
-#[track_caller]
-pub fn wait_for_node_log(cluster: &Cluster, node: &str, text: &str) {
-    wait_for(&format!("the server's copy of the log of {node} to hold {text:?}"), || {
-        cluster.muster(&["node", "logs", node]).success().text().contains(text)
-    });
+    assert_eq!(cluster.messages(kind), [""; 0]);
 }

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, thread};
 
-use muster_testkit::{Cluster, Launch, Postgres, SmallDisk, wait_for};
+use muster_testkit::{Cluster, Launch, Postgres, SmallDisk, require_root_and, wait_for};
 
 use crate::{
     GENEROUS, MUSTER, SHORT, SHORT_LOST_AFTER,
-    scene::{HeldJob, assert_no_event, wait_for_events, wait_for_log},
+    scene::{HeldJob, assert_no_event, wait_for_events},
 };
 
 #[test]
@@ -17,7 +17,7 @@ fn server_frozen() {
     let job = HeldJob::start(&cluster, "held", 3, &[]);
 
     cluster.server().freeze();
-    agents.iter().for_each(|agent| wait_for_log(agent, "nothing was heard from the server"));
+    agents.iter().for_each(|agent| agent.wait_to_log("nothing was heard from the server"));
     job.end(&job.ledger.starts()[0]);
     thread::sleep(SHORT_LOST_AFTER * 3);
     cluster.server().thaw();

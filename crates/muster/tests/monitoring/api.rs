@@ -2,9 +2,9 @@
 
 use std::{env, path::Path, time::Duration};
 
-use muster_testkit::{Cluster, Launch, Network, Value, has_program, installed, is_root, json, require};
+use muster_testkit::{Cluster, Launch, Network, Value, installed, json, require_root_and};
 
-use crate::{MUSTER, curl, get, json_of, post_all};
+use crate::{MUSTER, get, json_of, post_all};
 
 fn references<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
     found.extend(value["$ref"].as_str());
@@ -16,7 +16,7 @@ fn references<'a>(value: &'a Value, found: &mut Vec<&'a str>) {
 #[test]
 fn the_description_is_whole_and_each_route_takes_the_role_that_it_names() {
     let cluster = Cluster::start(MUSTER, &[]);
-    let (status, text) = curl(&cluster, "", "/openapi.json", &[]);
+    let (status, text) = cluster.curl("", "/openapi.json", &[]);
     assert_eq!(status, 200);
     let (document, mut found) = (json_of(&text), Vec::new());
     references(&document, &mut found);
@@ -25,13 +25,12 @@ fn the_description_is_whole_and_each_route_takes_the_role_that_it_names() {
     }
 
     let roles = ["join", "viewer", "user", "admin"];
-    let token = |role| cluster.muster(&["token", "create", &format!("a-{role}"), "--role", role]).success().text();
-    let tokens = roles.map(|role| token(role).trim().to_owned());
+    let tokens = roles.map(|role| cluster.create_token(&format!("a-{role}"), role));
     for (path, item) in document["paths"].as_object().unwrap() {
         let path = path.split('/').map(|part| if part.starts_with('{') { "7" } else { part }).collect::<Vec<_>>();
         for (method, operation) in item.as_object().unwrap() {
             let (path, method) = (path.join("/"), method.to_uppercase());
-            let status = |token: &str| curl(&cluster, token, &path, &["-X", &method]).0;
+            let status = |token: &str| cluster.curl(token, &path, &["-X", &method]).0;
             assert!(operation["summary"].is_string(), "{method} {path} needs a comment");
             let least = roles.iter().position(|role| operation["x-least-role"] == *role).unwrap_or(0);
             assert!(![401, 403].contains(&status(&tokens[least])), "{method} {path}");
@@ -62,7 +61,7 @@ fn every_refusal_has_one_shape() {
         ("/v1/tokens", &["-d", &"x".repeat(5000)], 413, "too_large"),
     ];
     for (path, flags, status, kind) in refusals {
-        let answer = curl(&cluster, &cluster.token("admin"), path, flags);
+        let answer = cluster.curl(&cluster.token("admin"), path, flags);
         let body = json_of(&answer.1);
         assert_eq!((answer.0, &body["error"]), (*status, &json!(kind)), "{path}: {body}");
         assert!(body["message"].is_string() && body.as_object().unwrap().len() == 2, "{path}: {body}");
@@ -91,14 +90,14 @@ fn lists_by_name_come_in_pages_and_the_command_line_prints_them_whole() {
 /// The server can reach nothing and finds no program, it has no node, and `fuzz_hooks.py` spoils every provider.
 #[test]
 fn schemathesis_finds_no_server_error_and_no_mismatch() {
-    require!(is_root() && Network::PROGRAMS.into_iter().all(has_program), "it needs root and {:?}", Network::PROGRAMS);
+    require_root_and!(Network::PROGRAMS);
     let Some(schemathesis) = installed("schemathesis/bin/schemathesis") else {
         return muster_testkit::skip("it needs target/tools/schemathesis");
     };
     let _closed = Network::enter();
     let cluster = Cluster::new(MUSTER).listening_on(([127, 0, 0, 1], 7420).into());
     cluster.start_server(Launch::flags(&[]).env("PATH", "/nowhere"));
-    let token = cluster.muster(&["token", "create", "the-fuzzer", "--role", "admin"]).success().text();
+    let token = cluster.create_token("the-fuzzer", "admin");
 
     // Real attempts and a real node to read, which is gone before the first request.
     let agent = cluster.agent("a", &[]);
@@ -113,14 +112,13 @@ fn schemathesis_finds_no_server_error_and_no_mismatch() {
     run.env("SCHEMATHESIS_HOOKS", here.join("fuzz_hooks.py")).env("PYTHONDONTWRITEBYTECODE", "1");
     run.arg("--config-file").arg(here.join("schemathesis.toml"));
     run.args(["run", &format!("{}/openapi.json", cluster.url()), "--no-color", "--tls-verify"]);
-    run.arg(cluster.server().data_dir().join("ca.pem"))
-        .args(["-H", &format!("Authorization: Bearer {}", token.trim())]);
+    run.arg(cluster.server().data_dir().join("ca.pem")).args(["-H", &format!("Authorization: Bearer {token}")]);
     run.args(["--seed", &setting("FUZZ_SEED", "1"), "--max-examples", &setting("FUZZ_EXAMPLES", "5")]);
     run.args(["--phases", &setting("FUZZ_PHASES", "examples,coverage,fuzzing")]);
     let report = cluster.spawn(&mut run).finish_within(Duration::from_secs(3600));
     println!("{}", report.text());
     assert!(report.success().text().contains(" passed"));
 
-    assert_eq!(curl(&cluster, token.trim(), "/v1/nodes", &[]), (200, "[]".into()));
-    assert!(!curl(&cluster, token.trim(), "/v1/pools", &[]).1.contains("\"scaling\":"));
+    assert_eq!(cluster.curl(&token, "/v1/nodes", &[]), (200, "[]".into()));
+    assert!(!cluster.curl(&token, "/v1/pools", &[]).1.contains("\"scaling\":"));
 }

@@ -11,20 +11,9 @@ use muster_testkit::{Cluster, Value};
 
 const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
 
-/// The status and the body.
-fn curl(cluster: &Cluster, token: &str, path: &str, flags: &[&str]) -> (u16, String) {
-    let mut curl = cluster.program("curl");
-    curl.args(["-sSg", "-w", "%{http_code}", "-H", &format!("Authorization: Bearer {token}"), "--cacert"]);
-    curl.arg(cluster.server().data_dir().join("ca.pem")).args(flags);
-    curl.arg(cluster.url() + path);
-    let mut body = cluster.spawn(&mut curl).finish().success().text();
-    let status = body.split_off(body.len() - 3);
-    (status.parse().unwrap(), body)
-}
-
 #[track_caller]
 fn get(cluster: &Cluster, path: &str) -> String {
-    let (status, body) = curl(cluster, &cluster.token("admin"), path, &[]);
+    let (status, body) = cluster.curl(&cluster.token("admin"), path, &[]);
     assert_eq!(status, 200, "{path}: {body}");
     body
 }

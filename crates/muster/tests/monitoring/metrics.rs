@@ -8,7 +8,7 @@ use std::{
 
 use muster_testkit::{Cluster, installed, json, skip, wait_for};
 
-use crate::{MUSTER, curl, get, post_all};
+use crate::{MUSTER, get, post_all};
 
 fn samples(text: &str) -> BTreeMap<&str, f64> {
     let samples = text.lines().filter(|line| !line.starts_with('#')).map(|line| line.rsplit_once(' ').unwrap());
@@ -23,8 +23,8 @@ fn metrics_count_what_happened_and_need_a_token() {
     cluster.wait(&cluster.submit_script(&["--array", "0-2", "--name", "secret"], "[ {{index}} != 1 ]")).exits_with(1);
     cluster.wait_for_tasks(&cluster.submit_script(&["--array", "0-4"], &gate.wait()), "running", 3);
 
-    assert_eq!(curl(&cluster, "", "/metrics", &[]).0, 401);
-    assert_eq!(curl(&cluster, &cluster.token("join"), "/metrics", &[]).0, 403);
+    assert_eq!(cluster.curl("", "/metrics", &[]).0, 401);
+    assert_eq!(cluster.curl(&cluster.token("join"), "/metrics", &[]).0, 403);
     let text = get(&cluster, "/metrics");
     let expected = [
         (r#"muster_jobs{state="failed"}"#, 1.0),

@@ -165,7 +165,7 @@ fn the_servers_webhook_hears_of_quarantined_nodes_and_of_jobs_that_need_a_person
     cluster.start_server(Launch::flags(&[]).env("MUSTER_NOTIFY", &receiver.url()));
     let ready = cluster.write("READY", "");
     let pool = json!({"name": "lab", "checks": [{"name": "data", "run": format!("test -e {ready}"), "every": "1s"}]});
-    cluster.muster(&["pool", "apply", "-f", &cluster.write("pool.json", pool.to_string())]).success();
+    cluster.apply_pool(pool).success();
     for name in ["a", "b", "c"] {
         cluster.agent(name, &["--pool", "lab"]);
     }

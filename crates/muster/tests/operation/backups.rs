@@ -1,13 +1,12 @@
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
-use muster_testkit::{Cluster, Daemon, Launch, Postgres, json, wait_for};
+use muster_testkit::{Cluster, Daemon, Launch, Postgres, files_under, json, wait_for};
 
 use crate::{
     MUSTER,
     belongings::Belongings,
     cloud::Cloud,
-    files_under, messages,
-    minio::{Scene, authorized},
+    minio::{Scene, authorized, require_minio},
 };
 
 fn restored(cluster: &Cluster, name: &str, flags: &[&str], launch: Launch) -> Daemon {
@@ -40,14 +39,14 @@ fn restore() {
     cluster.server().kill();
     restored(&cluster, "restored", &[], Launch::default());
 
-    wait_for("both strangers to be named", || messages(&cluster, "unknown_attempt").len() == 2);
+    wait_for("both strangers to be named", || cluster.messages("unknown_attempt").len() == 2);
     let strangers = || starts.starts().into_iter().filter(|start| start.job == forgotten);
     wait_for("them to be stopped", || strangers().all(|start| !muster_testkit::process::is_alive(start.pid)));
     gate.open();
     cluster.wait(&known).success();
     assert_eq!((starts.counts(1 + 2), cluster.logs(&known, 0).text().as_str()), (vec![1, 1, 1], "known\n"));
     assert_eq!(cluster.job(&once)["state"], "held");
-    assert_eq!(messages(&cluster, "restored").len(), 1);
+    assert_eq!(cluster.messages("restored").len(), 1);
 
     let next = cluster.submit_script(&["--array", "1-6"], "true");
     cluster.wait(&next).success();
@@ -81,7 +80,7 @@ fn a_cluster_moves_to_postgres_to_object_storage_and_back() {
     let scene = Scene::new(&[]);
     let agent = scene.agent("a", &["--cpus", "1"]);
     let belongings = Belongings::leave(&scene);
-    let viewer = scene.muster(&["token", "create", "ada", "--role", "viewer"]).success().text();
+    let viewer = scene.create_token("ada", "viewer");
     scene.muster(&["node", "drain", "a"]).success();
     agent.kill();
     let (jobs, with_keys) = (scene.json(&["job", "list"]), || authorized(scene.store, &[]));
@@ -96,7 +95,7 @@ fn a_cluster_moves_to_postgres_to_object_storage_and_back() {
     for (step, flags) in homes.into_iter().enumerate() {
         let server = restored(&scene, &format!("home{step}"), flags, with_keys());
         assert_eq!(scene.json(&["job", "list"]), jobs);
-        scene.spawn(scene.command(&["status"]).env("MUSTER_TOKEN", viewer.trim())).finish().success();
+        scene.spawn(scene.command(&["status"]).env("MUSTER_TOKEN", &viewer)).finish().success();
         if !flags.is_empty() {
             if step == 1 {
                 scene.muster(&["backup", "backup.tar"]).success();

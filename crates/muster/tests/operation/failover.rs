@@ -1,16 +1,15 @@
 use std::{fs, net::SocketAddr};
 
 use muster_testkit::{
-    Cluster, Daemon, Direction, Launch, Network, Postgres, Signal, has_program, is_root, json, own_address, process,
-    require, wait_for, wait_for_some,
+    Cluster, Daemon, Direction, Launch, Network, Postgres, Signal, files_under, json, own_address, process,
+    require_root_and, wait_for, wait_for_some,
 };
 
 use crate::{
     MUSTER,
     belongings::Belongings,
     cloud::Cloud,
-    files_under,
-    minio::{Scene, authorized},
+    minio::{Scene, authorized, require_minio},
     pair::{STEPS_DOWN, add_standby, leader_first, wait_for_lead},
     wait_for_line,
 };
@@ -90,7 +89,7 @@ fn failover_from_a_frozen_server() {
 #[test]
 fn failover_from_a_server_that_is_cut_off() {
     require_postgres!();
-    require!(is_root() && Network::PROGRAMS.into_iter().all(has_program), "it needs root, and {:?}", Network::PROGRAMS);
+    require_root_and!(Network::PROGRAMS);
     let network = Network::enter();
     let (hub, machine) = (Network::SERVER.ip(), network.machine());
     let _postgres = Postgres::listening_on(SocketAddr::new(hub, 5432), "");

@@ -20,8 +20,8 @@ pub fn add_standby(cluster: &Cluster, address: SocketAddr, launch: &Launch) -> D
 #[track_caller]
 pub fn leader_first(servers: [&Daemon; 2]) -> [Daemon; 2] {
     let leads = |server: &Daemon| {
-        let log = server.log();
-        server.is_running() && log.rfind(LEADS) > log.rfind(STEPS_DOWN).max(log.rfind("[test: start]"))
+        let log = server.log_since_start();
+        server.is_running() && log.rfind(LEADS) > log.rfind(STEPS_DOWN)
     };
     wait_for_some("one server to lead", || match servers.map(leads) {
         [true, false] => Some(servers.map(Daemon::clone)),

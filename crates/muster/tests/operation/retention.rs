@@ -1,6 +1,6 @@
-use muster_testkit::{Cluster, Launch, has_program, require, wait_for};
+use muster_testkit::{Cluster, Launch, bytes_under, files_under, has_program, require, wait_for};
 
-use crate::{MUSTER, belongings::Belongings, bytes_under, files_under, messages};
+use crate::{MUSTER, belongings::Belongings};
 
 const FOUR_MB: &str = "head -c 4000000 /dev/zero";
 
@@ -36,7 +36,7 @@ fn retention() {
     restart_with(&cluster, Launch::default());
     wait_for("the oldest jobs to go", || jobs(&cluster) == [3, 4]);
     wait_for("their space to come back", || bytes_under(&folder) < 9_000_000);
-    assert!(messages(&cluster, "job_deleted").iter().all(|message| message.contains("retention")));
+    assert!(cluster.messages("job_deleted").iter().all(|message| message.contains("retention")));
 
     cluster.muster(&["job", "delete", "3"]).success();
     wait_for("its space to come back", || bytes_under(&folder) < 5_000_000);

@@ -8,13 +8,13 @@ use muster_testkit::{Cluster, Value, json, process, wait_for};
 
 use crate::{
     MUSTER,
-    rig::{POOL, Rig, assert_says, executable, refusal, unknown},
+    rig::{POOL, Rig, assert_says, refusal, unknown},
 };
 
 /// The script runs in the cluster's folder, and what it starts ends with the cluster.
 fn plugin<'a>(cluster: &'a Cluster, script: &str) -> Rig<'a> {
     let script = format!("#!/bin/sh\ncd '{0}/work'; export TESTKIT_CLUSTER='{0}'\n{script}", cluster.root().display());
-    let program = executable(cluster, "plugin", script.as_bytes()).display().to_string();
+    let program = cluster.executable("plugin", script);
     Rig::new(cluster, ProviderKind::Command { program })
 }
 

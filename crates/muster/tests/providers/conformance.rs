@@ -17,7 +17,7 @@ fn twice_at_once(call: impl Fn() + Sync) {
 pub fn conform(rig: &Rig, shape: &str) {
     let (cluster, other) = (rig.cluster, rig.of_another_cluster());
     let pool = format!("{{name: {POOL}, prepare: ['setsid sleep 600 &']}}");
-    cluster.muster_with_input(&["pool", "apply", "-f", "-"], pool.as_bytes()).success();
+    cluster.apply_pool(pool).success();
     let (machine, leaked, foreign) = (rig.machine(1, shape), rig.machine(2, shape), other.machine(1, shape));
     assert_eq!(rig.check(&[shape]), Ok(vec![]));
     assert_eq!(rig.states(&[&machine]), []);

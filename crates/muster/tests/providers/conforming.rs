@@ -3,13 +3,7 @@
 use muster_model::scaling::ProviderKind;
 use muster_testkit::Cluster;
 
-use crate::{
-    EXAMPLE, MUSTER,
-    conformance::conform,
-    images::Images,
-    rig::{Rig, executable},
-    sshd::Sshd,
-};
+use crate::{EXAMPLE, MUSTER, conformance::conform, images::Images, rig::Rig, sshd::Sshd};
 
 #[test]
 fn local() {
@@ -22,7 +16,7 @@ fn command() {
     require_jq!();
     let cluster = Cluster::start(MUSTER, &[]);
     let script = format!("#!/bin/sh\nEXAMPLE_CLOUD='{}/cloud' exec '{EXAMPLE}/cloud' \"$@\"", cluster.root().display());
-    let program = executable(&cluster, "cloud", script.as_bytes()).display().to_string();
+    let program = cluster.executable("cloud", script);
     conform(&Rig::new(&cluster, ProviderKind::Command { program }), "default");
 }
 

@@ -42,7 +42,7 @@ fn nothing_hides_from_a_deletion() {
     let (machine, pids) = (rig.machine(1, ""), cluster.write("pids", ""));
     let daemon = format!("env -i setsid sleep 600 & echo $! >> {pids}");
     let pool = format!("{{name: {POOL}, prepare: ['{daemon}']}}");
-    cluster.muster_with_input(&["pool", "apply", "-f", "-"], pool.as_bytes()).success();
+    cluster.apply_pool(pool).success();
     rig.launch(&machine).unwrap();
     cluster.submit_script(&["--memory", "100MiB"], &format!("({daemon}); sleep 600"));
     let daemons = || Vec::from_iter(fs::read_to_string(&pids).unwrap().lines().map(|pid| pid.parse::<u32>().unwrap()));

@@ -8,7 +8,7 @@ use crate::{EXAMPLE, MUSTER, images::Images, rig::assert_says, sshd::Sshd};
 
 fn apply(cluster: &Cluster, provider: Value, max: usize) -> Finished {
     let pool = json!({"name": "p", "provider": provider, "node": {"cpus": 1}, "max": max, "idle_timeout": "1s"});
-    cluster.muster_with_input(&["pool", "apply", "-f", "-"], pool.to_string().as_bytes()).success()
+    cluster.apply_pool(pool).success()
 }
 
 /// The server is killed while the tasks run.

@@ -134,8 +134,7 @@ impl<'a> Rig<'a> {
     }
 
     pub fn processes(&self, machine: &Machine) -> Vec<u32> {
-        let mark = format!("{MACHINE_VARIABLE}={}", machine.name);
-        self.cluster.processes().into_iter().filter(|pid| process::environment(*pid).contains(&mark)).collect()
+        self.cluster.processes_with(MACHINE_VARIABLE, &machine.name)
     }
 
     /// The supervisor, and the agent beneath it.
@@ -161,18 +160,11 @@ pub fn kill(pids: &[u32]) {
     wait_for("the killed to die", || !pids.iter().copied().any(process::is_alive));
 }
 
-/// Another process writes it, since a file that this one has open for writing may be too busy to run.
-pub fn executable(cluster: &Cluster, name: &str, contents: &[u8]) -> PathBuf {
-    let (draft, path) = (cluster.write(&format!("{name}.draft"), contents), cluster.work().join(name));
-    cluster.spawn(cluster.program("install").args(["-m", "755", &draft]).arg(&path)).finish().success();
-    path
-}
-
 /// A program for another processor.
 pub fn foreign_program(cluster: &Cluster) -> PathBuf {
     let mut bytes = fs::read("/bin/true").unwrap();
     bytes[18..20].copy_from_slice(&[0xff, 0x7f]);
-    executable(cluster, "foreign", &bytes)
+    cluster.executable("foreign", bytes).into()
 }
 
 #[track_caller]

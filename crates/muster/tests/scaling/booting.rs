@@ -2,12 +2,13 @@
 
 use std::{env, fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
-use muster_testkit::{Cluster, Launch, Signal, has_program, is_root, json, process, require, wait_for, wait_for_some};
+use muster_testkit::{
+    Cluster, Launch, Signal, Work, has_program, is_root, json, process, require, text, wait_for, wait_for_some,
+};
 
 use crate::{
-    MUSTER, Work,
+    MUSTER,
     cloud::{Act, Call, Cloud},
-    nodes_in, text, wait_for_words,
 };
 
 /// The launch of a machine on which the test starts what it likes.
@@ -151,9 +152,9 @@ fn an_agent_that_cannot_run_is_reported_with_the_cause() {
     cloud.write("cloud/for-another-cpu", [b"\x7fELF\x02\x01\x01".as_slice(), &[0; 200]].concat());
     let launch = bare_machine(&cloud, json!({"min": 1, "agent": "for-another-cpu"}));
 
-    cloud.spawn(&mut user_data(&cloud, &launch)).finish_within(muster_testkit::PATIENCE);
+    cloud.spawn(&mut user_data(&cloud, &launch)).finish();
 
-    wait_for_words(&cloud, &["why", "--pool", "cloud"], "the agent's program cannot run on this Linux");
+    cloud.wait_for_words(&["why", "--pool", "cloud"], "the agent's program cannot run on this Linux");
     assert_eq!(cloud.wait_for_calls("terminate", 1)[0].id(), launch.id());
     let again = cloud.spawn(&mut user_data(&cloud, &launch)).finish().exits_with(1);
     assert!(again.errors().contains("410"), "{again:?}");
@@ -178,7 +179,7 @@ fn a_machines_token_is_good_for_one_machine_and_one_join() {
     as_other.input["user_data"] = text(&own.input["user_data"]).replace(&own.id(), &other).into();
     let run = cloud.spawn(&mut user_data(&cloud, &as_other));
     wait_for("the download to be refused", || run.stderr().contains("401"));
-    assert_eq!(nodes_in(&cloud, "provisioning").len(), 2);
+    assert_eq!(cloud.nodes_in("provisioning").len(), 2);
 
     let first = with_token(&["agent"]);
     cloud.wait_for_node(&own.id(), "ready");

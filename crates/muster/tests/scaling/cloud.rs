@@ -2,10 +2,10 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File, Permissions},
+    fs::{self, File},
     io::Write,
     ops::Deref,
-    os::unix::{fs::PermissionsExt, process::CommandExt},
+    os::unix::process::CommandExt,
     path::PathBuf,
     process::{Child, Command},
     sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
@@ -13,9 +13,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_testkit::{Cluster, Finished, Launch, Signal, Value, json, process, wait_for, wait_for_some};
+use muster_testkit::{Cluster, Finished, Launch, Value, json, process, text, wait_for, wait_for_some};
 
-use crate::{MUSTER, text};
+use crate::MUSTER;
 
 /// In the environment of every process on a machine.
 const MACHINE: &str = "CLOUD_MACHINE";
@@ -106,10 +106,7 @@ impl Cloud {
         cluster.start_server(server.wrapper(&["setsid"]));
         let calls = cluster.work().join("cloud/calls");
         fs::create_dir_all(&calls).unwrap();
-        // A copy, as a file that this process has written may still be open in a child of another test.
-        let (draft, program) = (cluster.write("cloud/draft", PROVIDER), cluster.work().join("cloud/provider"));
-        assert!(cluster.program("cp").arg(draft).arg(&program).status().unwrap().success());
-        fs::set_permissions(program, Permissions::from_mode(0o755)).unwrap();
+        cluster.executable("cloud/provider", PROVIDER);
 
         let (rule, machines) = (Box::new(|_: &Call| Act::Obey), BTreeMap::new());
         let world = World { cluster: cluster.clone(), rule, machines, calls: Vec::new(), held: Vec::new() };
@@ -211,7 +208,7 @@ impl Cloud {
     /// Those whose first argument is this word.
     pub fn processes_on(&self, id: &str, word: &str) -> Vec<u32> {
         let is_one = |pid: &u32| process::arguments(*pid).get(1).is_some_and(|first| first == word);
-        processes_on(self, id).into_iter().filter(is_one).collect()
+        self.processes_with(MACHINE, id).into_iter().filter(is_one).collect()
     }
 
     #[track_caller]
@@ -240,11 +237,6 @@ impl Drop for Cloud {
             calls.iter().filter(|call| call.verb != "list").for_each(|call| eprintln!("{} {}", call.verb, call.id()));
         }
     }
-}
-
-fn processes_on(cluster: &Cluster, id: &str) -> Vec<u32> {
-    let mark = format!("{MACHINE}={id}");
-    cluster.processes().into_iter().filter(|pid| process::environment(*pid).contains(&mark)).collect()
 }
 
 impl World {
@@ -298,9 +290,7 @@ impl World {
             agent.kill().unwrap();
             agent.wait().unwrap();
         }
-        wait_for(&format!("machine {id} to stop"), || {
-            processes_on(&self.cluster, id).into_iter().filter(|pid| process::signal(*pid, Signal::KILL)).count() == 0
-        });
+        self.cluster.kill_all_with(MACHINE, id);
     }
 
     fn delete(&mut self, id: &str) {

@@ -2,12 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use muster_testkit::{json, wait_for, wait_for_some};
+use muster_testkit::{Work, json, wait_for, wait_for_some};
 
 use crate::{
-    Work,
     cloud::{Act, Call, Cloud},
-    missed_nodes, nodes_in, wait_for_words,
+    missed_nodes,
 };
 
 #[test]
@@ -18,12 +17,12 @@ fn join_after_death() {
         if launches <= 10 { Act::Obey } else { Act::Hold }
     });
     cloud.apply(json!({"min": 50, "timeout": "5m"}));
-    let dead = wait_for_some("a node", || nodes_in(&cloud, "ready").pop());
+    let dead = wait_for_some("a node", || cloud.nodes_in("ready").pop());
 
     cloud.crash(&dead);
     cloud.mend();
 
-    let living = || nodes_in(&cloud, "ready").into_iter().filter(|node| *node != dead).count();
+    let living = || cloud.nodes_in("ready").into_iter().filter(|node| *node != dead).count();
     wait_for("the others to join", || living() == 49);
     assert_ne!(cloud.node(&dead).unwrap()["state"], "lost", "they joined only once it was given up");
     cloud.take_away(&dead);
@@ -46,7 +45,7 @@ fn no_capacity() {
     let first = Work::submit(&cloud, "first", 1, &[]);
     assert_eq!(cloud.node(&first.wait_until_running()[0]).unwrap()["labels"], json!({"dear": "yes"}));
     assert!(is_spot(&cloud.calls("launch")[0]));
-    wait_for_words(&cloud, &["why", "--pool", "cloud"], "no spot machines in zone b");
+    cloud.wait_for_words(&["why", "--pool", "cloud"], "no spot machines in zone b");
     let scaling = || cloud.json(&["pool", "show", "cloud"])["scaling"].take();
     assert_eq!((scaling()["trouble"].is_string(), &scaling()["needs_person"]), (true, &json!(false)));
 
@@ -58,14 +57,14 @@ fn no_capacity() {
     cloud.apply(json!({"name": "spare", "max": 5, "price": 9}));
     let second = Work::submit(&cloud, "second", 1, &[]);
     assert!(second.wait_until_running()[0].starts_with("spare-"));
-    wait_for_words(&cloud, &["why", "--pool", "cloud"], "the account may have 1 machine");
+    cloud.wait_for_words(&["why", "--pool", "cloud"], "the account may have 1 machine");
     assert_eq!(scaling()["needs_person"], true);
     assert!(scaling()["trouble"].as_str().unwrap().contains("the account may have 1 machine"));
 
     let (before, began) = (cloud.calls("launch").len(), Instant::now());
     let third = Work::submit(&cloud, "third", 1, &["--pool", "cloud"]);
-    wait_for_words(&cloud, &["why", &third.job], "no spot machines in zone b");
-    wait_for_words(&cloud, &["status"], "no spot machines in zone b");
+    cloud.wait_for_words(&["why", &third.job], "no spot machines in zone b");
+    cloud.wait_for_words(&["status"], "no spot machines in zone b");
     // Two shapes, so one of them is tried a second time.
     let tries = cloud.wait_for_calls("launch", before + 3);
     assert!(tries[before + 2].at - began >= Duration::from_secs(1), "the refusals slowed nothing");
@@ -86,7 +85,7 @@ fn never_joins() {
 
     let deletes = cloud.wait_for_calls("terminate", 4);
     assert!(deletes[0].at - began >= Duration::from_secs(2));
-    wait_for_words(&cloud, &["why", "--pool", "cloud"], "did not join within 2s");
+    cloud.wait_for_words(&["why", "--pool", "cloud"], "did not join within 2s");
     wait_for("two more tries", || cloud.asked("launch").len() >= 6);
 
     let launches = cloud.calls("launch");
@@ -105,12 +104,12 @@ fn a_broken_machine_is_replaced_and_its_log_is_kept() {
     cloud.apply(json!({"min": 2, "checks": [{"run": check, "every": "1s", "timeout": "1m"}]}));
     let work = Work::submit(&cloud, "work", 1, &[]);
     let busy = work.wait_until_running().remove(0);
-    let broken = wait_for_some("the other node", || nodes_in(&cloud, "ready").into_iter().find(|node| *node != busy));
+    let broken = wait_for_some("the other node", || cloud.nodes_in("ready").into_iter().find(|node| *node != busy));
 
     cloud.write(&format!("broken-{broken}"), "the disk is worn out");
 
     wait_for("a fresh machine", || {
-        Some(nodes_in(&cloud, "ready")).is_some_and(|it| it.len() == 2 && !it.contains(&broken))
+        Some(cloud.nodes_in("ready")).is_some_and(|it| it.len() == 2 && !it.contains(&broken))
     });
     assert_eq!((cloud.asked("terminate"), cloud.asked("launch").len()), (vec![broken.clone()], 3));
     let log = cloud.muster(&["node", "logs", &broken]).success().text();

@@ -1,8 +1,8 @@
 //! Machines that are about to be taken away.
 
-use muster_testkit::{Cluster, Launch, Signal, is_root, json, process, require, wait_for, wait_for_some};
+use muster_testkit::{Cluster, Launch, Signal, Work, is_root, json, process, require, wait_for, wait_for_some};
 
-use crate::{MUSTER, Work, cloud::Cloud, wait_for_words};
+use crate::{MUSTER, cloud::Cloud};
 
 #[test]
 fn spot_notice() {
@@ -40,14 +40,14 @@ fn spot_notice() {
 fn a_notice_passes_through_pid_1() {
     require!(is_root(), "it needs root");
     let cluster = Cluster::start(MUSTER, &[]);
-    let init = cluster.agent_with("a", Launch::default().wrapper(&["unshare", "--pid", "--fork", "--mount-proc"]));
+    let init = cluster.agent_with("a", Launch::default().in_pid_namespace());
     let work = Work::submit(&cluster, "work", 1, &[]);
     work.wait_until_running();
 
     init.signal(Signal::USR1);
 
     wait_for("the task to be stopped", || cluster.outcomes(&work.job) == [["preempted"]]);
-    wait_for_words(&cluster, &["node", "show", "a"], "about to be taken away");
+    cluster.wait_for_words(&["node", "show", "a"], "about to be taken away");
     assert!(init.is_running() && !init.log().contains("started again"), "{}", init.log());
 }
 

@@ -2,12 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use muster_testkit::{Cluster, Signal, json, process, wait_for, wait_for_some};
+use muster_testkit::{Cluster, Signal, Work, json, process, wait_for, wait_for_some};
 
 use crate::{
-    MUSTER, Work,
+    MUSTER,
     cloud::{Act, Cloud},
-    nodes_in, wait_for_words,
 };
 
 #[test]
@@ -52,7 +51,7 @@ fn apply_checks_the_provider_first() {
     cloud.mend();
     let applied = cloud.try_apply(json!({"min": 1})).success();
     assert!(applied.errors().contains("warning: the server listens only on"), "{applied:?}");
-    wait_for_words(&cloud, &["status"], "it wants 1 machine and has 1");
+    cloud.wait_for_words(&["status"], "it wants 1 machine and has 1");
     let file = cloud.write("shown.json", cloud.json(&["pool", "show", "cloud"])["spec"].to_string());
     assert_eq!(cloud.muster(&["pool", "apply", "-f", &file]).success().text(), "pool cloud is unchanged\n");
     let moved = cloud.try_apply(json!({"min": 1, "provider": {"type": "local"}})).exits_with(2);
@@ -66,7 +65,7 @@ fn run_is_quiet_while_a_machine_boots() {
     cloud.apply(json!({"max": 1}));
     let run = cloud.muster_in_background(&["run", "--", "echo", "hello"]);
     cloud.wait_for_calls("launch", 1);
-    assert_eq!(nodes_in(&cloud, "provisioning").len(), 1);
+    assert_eq!(cloud.nodes_in("provisioning").len(), 1);
 
     // Longer than `run` bears any other wait in silence.
     cloud.wait_for_calls("list", cloud.calls("list").len() + 20);

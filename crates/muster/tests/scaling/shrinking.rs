@@ -2,19 +2,15 @@
 
 use std::{thread, time::Duration};
 
-use muster_testkit::{json, wait_for};
+use muster_testkit::{Work, json, wait_for};
 
-use crate::{
-    Work,
-    cloud::{Act, Cloud, FAILURE},
-    nodes_in, wait_for_words,
-};
+use crate::cloud::{Act, Cloud, FAILURE};
 
 #[test]
 fn already_gone() {
     let cloud = Cloud::start();
     cloud.apply(json!({"min": 3}));
-    wait_for("three nodes", || nodes_in(&cloud, "ready").len() == 3);
+    wait_for("three nodes", || cloud.nodes_in("ready").len() == 3);
     let [vanished, disowned, stubborn] = &cloud.machines()[..] else { panic!("{:?}", cloud.machines()) };
     let names = [disowned.clone(), stubborn.clone()];
     cloud.on("terminate", move |call| match call.id() {
@@ -28,8 +24,8 @@ fn already_gone() {
 
     wait_for("a repeat", || cloud.calls("terminate").iter().filter(|call| call.id() == *stubborn).count() >= 2);
     wait_for("the two to be forgotten", || cloud.json(&["node", "list"]).as_array().unwrap().len() == 1);
-    assert_eq!(nodes_in(&cloud, "terminating"), [stubborn.as_str()]);
-    wait_for_words(&cloud, &["why", "--pool", "cloud"], "connection reset");
+    assert_eq!(cloud.nodes_in("terminating"), [stubborn.as_str()]);
+    cloud.wait_for_words(&["why", "--pool", "cloud"], "connection reset");
     cloud.mend();
     cloud.wait_until_empty();
 }

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use muster_testkit::{json, wait_for};
+use muster_testkit::{Work, json, wait_for};
 
 use crate::{
-    Work,
     cloud::{Act, Cloud, FAILURE},
-    missed_nodes, nodes_in, wait_for_words,
+    missed_nodes,
 };
 
 const HANG: &str = "exec sleep 600";
@@ -17,8 +16,7 @@ fn slow_cloud() {
     let cloud = Cloud::start();
     cloud.apply(json!({"max": 5, "idle_timeout": "1s", "timeout": "3s"}));
     let [long, short] = [("long", 2), ("short", 1)].map(|(name, tasks)| Work::submit(&cloud, name, tasks, &[]));
-    let (mut working, idle) = (long.wait_until_running(), short.wait_until_running());
-    working.sort();
+    let (working, idle) = (long.wait_until_running(), short.wait_until_running());
 
     let mut turns = BTreeMap::<String, usize>::new();
     cloud.follow(move |call| {
@@ -34,9 +32,9 @@ fn slow_cloud() {
     cloud.wait_for_calls("launch", launches + 3);
     cloud.wait_for_calls("terminate", 3);
 
-    assert_eq!((nodes_in(&cloud, "ready"), missed_nodes(&cloud)), (working, vec![]));
+    assert_eq!((cloud.nodes_in("ready"), missed_nodes(&cloud)), (working, vec![]));
     assert_eq!(cloud.asked("terminate"), idle);
-    wait_for_words(&cloud, &["why", "--pool", "cloud"], "cannot be listed");
+    cloud.wait_for_words(&["why", "--pool", "cloud"], "cannot be listed");
     cloud.mend();
     late.wait_until_running();
     [long, late].iter().for_each(|work| work.ends_undisturbed(&cloud));
@@ -61,10 +59,9 @@ fn killed_mid_launch() {
     cloud.follow(|call| if call.verb == "list" { Act::list(&[], "running") } else { Act::Obey });
     cloud.restart_server();
 
-    let mut nodes = work.wait_until_running();
-    nodes.sort();
+    let nodes = work.wait_until_running();
     cloud.mend();
-    assert_eq!((cloud.machines(), nodes_in(&cloud, "ready"), cloud.asked("launch").len()), (nodes.clone(), nodes, 3));
+    assert_eq!((cloud.machines(), cloud.nodes_in("ready"), cloud.asked("launch").len()), (nodes.clone(), nodes, 3));
     for repeated in cloud.calls("launch") {
         assert!(before.iter().any(|first| first.input == repeated.input), "{} got other bytes", repeated.id());
     }
@@ -116,7 +113,7 @@ fn lying_list() {
         cloud.wait_for_calls("list", cloud.calls("list").len() + 12);
     }
 
-    wait_for("both nodes to be ready", || nodes_in(&cloud, "ready").len() == 2);
+    wait_for("both nodes to be ready", || cloud.nodes_in("ready").len() == 2);
     assert_eq!((cloud.asked("launch").len(), cloud.asked("terminate").len()), (2, 0));
     work.ends_undisturbed(&cloud);
 }

@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use muster_client::{Client, target::Target};
-use muster_testkit::{Cluster, Running, json, process, require, wait_for, wait_until};
+use muster_testkit::{Cluster, Running, files_under, json, process, require, wait_for, wait_until};
 
-use crate::{MUSTER, assert_same_bytes, files_under, one_node, seq};
+use crate::{MUSTER, assert_same_bytes, one_node, seq};
 
 #[test]
 fn server_killed() {
@@ -155,7 +155,8 @@ fn three_agents_match_a_serial_run_although_the_server_and_an_agent_are_killed()
     const LONG: Duration = Duration::from_secs(600);
     let files: Vec<_> = files_under(Path::new("/usr/share/doc"))
         .into_iter()
-        .filter_map(|(path, _)| path.to_str().filter(|path| !path.contains(['\n', '\r'])).map(str::to_owned))
+        .filter(|path| !path.is_symlink())
+        .filter_map(|path| path.to_str().filter(|path| !path.contains(['\n', '\r'])).map(str::to_owned))
         .collect();
     require!(files.len() >= 50, "/usr/share/doc has only {} files", files.len());
     let cluster = Cluster::start(MUSTER, &[]);

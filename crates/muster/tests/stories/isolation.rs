@@ -57,10 +57,12 @@ fn without_root_or_cgroups_tasks_run_and_the_node_says_what_it_cannot_enforce() 
     let mut launch = Launch::flags(&["--cpus", "1", "--memory", "4GiB"]);
     if is_root() {
         require!(has_program("setpriv"), "setpriv is not installed");
-        // The build folder may be closed to other users.
-        let copy = cluster.root().join("muster");
-        cluster.spawn(cluster.program("install").arg(MUSTER).arg(&copy)).finish().success();
-        launch = launch.binary(copy).wrapper(&["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]);
+        launch = launch.binary(cluster.public_binary()).wrapper(&[
+            "setpriv",
+            "--reuid=65534",
+            "--regid=65534",
+            "--clear-groups",
+        ]);
     }
     cluster.agent_with("a", launch);
     let caveat = memory_caveat(&cluster, "a");

@@ -7,11 +7,6 @@ mod output;
 mod placement;
 mod tasks;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
-
 use muster_testkit::Cluster;
 
 const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
@@ -21,20 +16,6 @@ fn one_node(cpus: u32) -> Cluster {
     let cluster = Cluster::start(MUSTER, &[]);
     cluster.agent("a", &["--cpus", &cpus.to_string(), "--memory", "4GiB"]);
     cluster
-}
-
-/// The plain files at any depth, with their sizes, in order.
-fn files_under(folder: &Path) -> Vec<(PathBuf, u64)> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        match entry.metadata() {
-            Ok(found) if found.is_dir() => files.extend(files_under(&entry.path())),
-            Ok(found) if found.is_file() => files.push((entry.path(), found.len())),
-            _ => {}
-        }
-    }
-    files.sort();
-    files
 }
 
 /// `assert_eq!` would print megabytes.

@@ -5,9 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_testkit::{Cluster, process, wait_for};
+use muster_testkit::{Cluster, bytes_under, files_under, process, wait_for};
 
-use crate::{MUSTER, assert_same_bytes, files_under, one_node, seq};
+use crate::{MUSTER, assert_same_bytes, one_node, seq};
 
 const MIB: u64 = 1 << 20;
 
@@ -43,7 +43,7 @@ fn log_flood() {
     let start = Instant::now();
     wait_for("500 MiB of output, over longer than a heartbeat may be late", || {
         cluster.json(&["status"]);
-        let on_disk: u64 = files_under(cluster.root()).iter().map(|(_, bytes)| bytes).sum();
+        let on_disk = bytes_under(cluster.root());
         assert!(on_disk < 40 * MIB, "{on_disk} bytes are on disk");
         rounds.len() >= 10 && start.elapsed() > lost_after / 2
     });

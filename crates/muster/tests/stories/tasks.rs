@@ -1,9 +1,6 @@
 //! What a task is given, and how it is started and ended.
 
-use std::{
-    fs::{self, Permissions},
-    os::unix::fs::PermissionsExt,
-};
+use std::fs;
 
 use muster_testkit::{Cluster, json, process, wait_for, wait_for_some};
 
@@ -112,8 +109,7 @@ fn a_task_may_use_its_grace_to_save() {
 fn cannot_start() {
     let cluster = one_node(1);
     let not_executable = cluster.write("plain", "#!/bin/sh\n");
-    let no_interpreter = cluster.write("orphan", "#!/no/such/shell\n");
-    fs::set_permissions(&no_interpreter, Permissions::from_mode(0o755)).unwrap();
+    let no_interpreter = cluster.executable("orphan", "#!/no/such/shell\n");
 
     for (args, causes) in [
         (&["--", "no-such-program"][..], ["no-such-program", "not found"]),

@@ -35,9 +35,6 @@ fn wait_for_step(cluster: &Cluster, job: &str, index: usize, step: u64) {
 
 /// A POST if there is a body.
 fn api(cluster: &Cluster, path: &str, body: Option<&str>) -> Value {
-    let mut curl = cluster.program("curl");
-    curl.args(["-sS", "--noproxy", "*", "--cacert"]).arg(cluster.server().data_dir().join("ca.pem"));
-    curl.args(["-H", &format!("Authorization: Bearer {}", cluster.token("admin"))]);
-    curl.args(body.into_iter().flat_map(|body| ["--data-binary", body])).arg(format!("{}/v1/{path}", cluster.url()));
-    cluster.spawn(&mut curl).finish().success().json()
+    let flags = Vec::from_iter(body.into_iter().flat_map(|body| ["--data-binary", body]));
+    cluster.curl(&cluster.token("admin"), &format!("/v1/{path}"), &flags).1.parse().unwrap()
 }

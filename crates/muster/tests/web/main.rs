@@ -2,7 +2,7 @@
 
 mod summaries;
 
-use std::{fs, os::unix::fs::PermissionsExt, time::Duration};
+use std::{fs, time::Duration};
 
 use muster_testkit::{Cluster, Launch, has_program, installed, require, wait_for};
 
@@ -42,7 +42,7 @@ fn the_overview_tells_of_the_night_and_follows_the_repair() {
         "name: lab\nprepare: [{{name: mount, run: echo mounted it}}]\n\
          checks: [{{name: data, run: 'test ! -e {broken}', every: 1s}}]"
     );
-    cluster.muster(&["pool", "apply", "-f", &cluster.write("pool.yaml", pool)]).success();
+    cluster.apply_pool(pool).success();
     cluster.agent("a", &["--cpus", "4", "--gpus", "1", "--pool", "lab"]);
     let failed = cluster.submit_script(&["--name", "export", "--array", "1-4"], "[ {{index}} != 3 ] || cat no-such");
     cluster.wait(&failed).exits_with(1);
@@ -60,7 +60,7 @@ fn no_job_or_node_in_trouble_hides_behind_others() {
     let script = format!("case {{{{index}}}} in 2) exit 1;; 3) {};; esac", cluster.gate("never").wait());
     cluster.submit_script(&["--name", "partly", "--array", "1-3"], &script);
     let pool = "name: lab\nprepare: [{name: mount, run: 'false'}]";
-    cluster.muster(&["pool", "apply", "-f", &cluster.write("pool.yaml", pool)]).success();
+    cluster.apply_pool(pool).success();
     cluster.spawn_agent("b", Launch::flags(&["--pool", "lab"]));
 
     browse(&cluster, "crowd", &[]);
@@ -150,8 +150,7 @@ fn another_site_gets_nothing_from_the_local_cluster() {
 fn ui_hands_the_browser_a_ticket_and_never_the_token() {
     let cluster = Cluster::start(MUSTER, &[]);
     let browser =
-        cluster.write("browser", "#!/bin/sh\necho \"$* $MUSTER_TOKEN\" >opened.new && mv opened.new opened\n");
-    fs::set_permissions(&browser, fs::Permissions::from_mode(0o755)).unwrap();
+        cluster.executable("browser", "#!/bin/sh\necho \"$* $MUSTER_TOKEN\" >opened.new && mv opened.new opened\n");
     let ui = |browser: &str| cluster.spawn(cluster.command(&["ui", "7"]).env("BROWSER", browser)).finish().success();
     let page = format!("{}/ui/jobs/7", cluster.url());
 

@@ -6,12 +6,8 @@ use crate::{MUSTER, remote};
 
 /// The status and the body.
 fn ask(cluster: &Cluster, bearer: &str, method: &str, route: &str) -> (u16, Value) {
-    let mut curl = cluster.program("curl");
-    curl.args(["-sS", "-w", "\n%{http_code}", "-X", method, "--oauth2-bearer", bearer, "--cacert"]);
-    curl.arg(cluster.server().data_dir().join("ca.pem")).arg(format!("{}/v1/{route}", cluster.url()));
-    let answer = cluster.spawn(&mut curl).finish().success().text();
-    let (body, status) = answer.rsplit_once('\n').unwrap();
-    (status.parse().unwrap(), serde_json::from_str(body).unwrap_or_default())
+    let (status, body) = cluster.curl(bearer, &format!("/v1/{route}"), &["-X", method]);
+    (status, body.parse().unwrap_or_default())
 }
 
 fn get(cluster: &Cluster, route: &str) -> Value {

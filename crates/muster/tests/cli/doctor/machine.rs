@@ -5,7 +5,7 @@ use std::{
     thread,
 };
 
-use muster_testkit::{HangingDisk, SmallDisk, has_program, is_root, require};
+use muster_testkit::{HangingDisk, SmallDisk, is_root, require, require_root_and};
 
 use super::{assert_found, hasty, patient, report};
 use crate::{
@@ -50,13 +50,10 @@ fn a_folder_that_cannot_be_written_or_is_full_fails() {
 fn a_user_without_rights_is_told_what_is_lacking() {
     require!(is_root(), "it needs root");
     let cluster = local();
-    // The build folder may be closed to other users.
-    let binary = cluster.root().join("muster");
-    fs::hard_link(cluster.binary(), &binary).or_else(|_| fs::copy(cluster.binary(), &binary).map(drop)).unwrap();
     let nobody = ["prlimit", "--nofile=512", "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
     let launch = patient(&cluster, &[]).env("MUSTER_HOME", cluster.root().to_str().unwrap());
 
-    let checks = &report(&cluster, &launch.wrapper(&nobody).binary(binary), 1)["machine"];
+    let checks = &report(&cluster, &launch.wrapper(&nobody).binary(cluster.public_binary()), 1)["machine"];
 
     assert_found(checks, "data_folder", "failed", "Permission denied");
     assert_found(checks, "cgroups", "warning", "Delegate=yes");
@@ -67,7 +64,7 @@ fn a_user_without_rights_is_told_what_is_lacking() {
 
 #[test]
 fn a_mount_is_named_and_one_that_hangs_is_not_waited_for() {
-    require!(is_root() && has_program("bindfs"), "it needs root and bindfs");
+    require_root_and!(["bindfs"]);
     let (disk, cluster) = (HangingDisk::mount(), local());
     let folder = disk.path().join("data").display().to_string();
 

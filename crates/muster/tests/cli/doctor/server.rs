@@ -1,4 +1,4 @@
-use muster_testkit::{Cluster, Launch, Postgres, has_program, is_root, json, own_address, require, wait_for};
+use muster_testkit::{Cluster, Launch, Postgres, json, own_address, require, require_root_and, wait_for};
 
 use super::{assert_found, hasty, patient, report, stand_in::StandIns};
 use crate::{MUSTER, local, words};
@@ -6,7 +6,7 @@ use crate::{MUSTER, local, words};
 #[test]
 fn a_good_token_passes_every_step_and_a_bad_one_fails_its_own() {
     let cluster = Cluster::start(MUSTER, &[]);
-    let revoked = cluster.muster(&words("token create gone --role user")).success().text();
+    let revoked = cluster.create_token("gone", "user");
     cluster.muster(&words("token revoke gone")).success();
     let with = |token: &str, code| report(&cluster, &patient(&cluster, &[]).env("MUSTER_TOKEN", token), code);
 
@@ -43,7 +43,7 @@ fn a_server_that_is_frozen_or_gone_fails_and_is_not_waited_for() {
 
 #[test]
 fn a_name_that_is_unknown_fails() {
-    require!(is_root() && has_program("unshare"), "it needs root and unshare");
+    require_root_and!(["unshare"]);
     let cluster = local();
     let launch = patient(&cluster, &["--server", "head.invalid"]).env("MUSTER_TOKEN", &StandIns::new().token);
 

@@ -75,10 +75,7 @@ fn changes(saved: &Value, found: &Value) -> Changes {
 #[test]
 fn no_route_or_field_of_the_api_goes_or_changes() {
     let cluster = Cluster::start(MUSTER, &[]);
-    let mut curl = cluster.program("curl");
-    curl.args(["-sSf", "-H", &format!("Authorization: Bearer {}", cluster.token("admin")), "--cacert"]);
-    curl.arg(cluster.server().data_dir().join("ca.pem")).arg(cluster.url() + "/openapi.json");
-    let mut found = cluster.spawn(&mut curl).finish().success().json();
+    let mut found: Value = cluster.curl(&cluster.token("admin"), "/openapi.json", &[]).1.parse().unwrap();
     found["info"]["version"] = "any".into();
     let snapshot = Snapshot::named("openapi.json");
     let saved: Value = snapshot.read().parse().unwrap();

@@ -15,7 +15,7 @@ use crate::{
         stage::Stage,
     },
     desk::{Desk, Platform},
-    rig::{assert_says, executable, refusal, unknown},
+    rig::{assert_says, refusal, unknown},
 };
 
 stories!(Desk<Azure>);
@@ -176,6 +176,6 @@ fn credentials_are_taken_in_order() {
     stage.fake.interject(|asked| asked.path.ends_with("/token").then(|| Response::new(400, "{}")));
     assert_says(&refusal(list_with(&[]), Auth), "az login");
     let printed = json!({"accessToken": "token-0", "expires_on": 4_000_000_000u64});
-    executable(&stage, "az", format!("#!/bin/sh\n[ \"$2\" = get-access-token ] && echo '{printed}'").as_bytes());
+    stage.executable("az", format!("#!/bin/sh\n[ \"$2\" = get-access-token ] && echo '{printed}'"));
     list_with(&[]).unwrap();
 }
