@@ -16,6 +16,8 @@ pub struct Config {
     pub lost_after: Span,
     pub output_limit: Size,
     pub tag: ClusterTag,
+    /// It is the local cluster, which `muster agent` does not find.
+    pub is_local: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

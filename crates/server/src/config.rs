@@ -35,8 +35,9 @@ pub struct Config {
     pub admin_name: String,
     /// Told of quarantined nodes, and of the jobs that Muster holds.
     pub notify: Option<muster_model::notify::Webhook>,
-    /// On a loopback address, also answer without TLS, so that a browser has no certificate to warn of.
-    pub plain_http: bool,
+    /// It is the local cluster's, which no person starts. On a loopback address it also answers without TLS, so that a
+    /// browser has no certificate to warn of.
+    pub is_local: bool,
     pub exposure: crate::Exposure,
 }
 

@@ -115,7 +115,7 @@ impl Server {
         let (config, address) = (&host.config, port.listener.local_addr()?);
         let (vitals, news, activity) = (Vitals::default(), Arc::<News>::default(), Arc::new(Activity::new()));
         let invitations = Invitations {
-            address: Address { bound: address, advertised: config.advertise.clone() },
+            address: Address { bound: address, advertised: config.advertise.clone(), is_local: config.is_local },
             authority: authority.fingerprint(),
             certificate: authority.pem(),
             secret: authority.machine_secret(),
@@ -127,6 +127,7 @@ impl Server {
             lost_after: config.lost_after,
             output_limit: config.output_limit,
             tag: machines.tag(),
+            is_local: config.is_local,
         };
         let parts = Arc::new(Parts {
             shipments: Shipments::start(&vitals, packs.clone(), store.clone(), news.clone())?,
@@ -145,7 +146,7 @@ impl Server {
             secrets: Arc::new(secrets),
             records: Records::new(store),
             sessions,
-            plain_http: config.plain_http && address.ip().is_loopback(),
+            plain_http: config.is_local && address.ip().is_loopback(),
             tokens,
             files,
             packs,

@@ -63,8 +63,7 @@ impl Stored {
         let vault = Arc::new(Vault::new(folder, store.clone(), storage.make(folder, &store, authority.fingerprint())?));
         let tokens = Tokens::open(store.clone(), folder, &authority, &config.admin_name)?;
         // Whoever takes the port of a local cluster that has left is sent a page's session, which must be void by then.
-        let sessions =
-            Sessions::open((!config.plain_http).then(|| store.clone())).context("cannot read the sessions")?;
+        let sessions = Sessions::open((!config.is_local).then(|| store.clone())).context("cannot read the sessions")?;
         let files = Arc::new(Files::open(folder, vault.clone())?);
         let packs = Arc::new(Packs::open(folder, vault.clone())?);
         let checkpoints = Checkpoints::open(folder, vault.clone(), config.checkpoint_limit)?;

@@ -26,7 +26,8 @@ impl Sim {
     pub(crate) fn start_server(&mut self) {
         note!(self, "server starts");
         self.server.born = self.now;
-        let config = Config { lost_after: self.timers.lost_after, output_limit: Size::mib(100), tag: TAG };
+        let config =
+            Config { lost_after: self.timers.lost_after, output_limit: Size::mib(100), tag: TAG, is_local: false };
         self.server.core = Some(Core::restore(config, self.disk.snapshot(), self.server_clock()));
         self.tick_server(self.server.life);
         self.repeat_unanswered_submits();

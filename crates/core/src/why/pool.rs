@@ -48,10 +48,11 @@ impl Core {
             _ if self.pools.spec(name).is_some_and(|spec| spec.scaling.is_some()) => {
                 self.scaling_troubles(name).into_iter().next()?
             }
-            _ if self.nodes_of(name).next().is_none() => {
-                format!("it has no node; start one: muster agent --pool {name}")
+            _ if self.nodes_of(name).next().is_some() => return None,
+            _ if self.config.is_local => {
+                "it has no node; on the local cluster, give its file `provider: {type: local}` and `max: 1`".to_owned()
             }
-            _ => return None,
+            _ => format!("it has no node; start one: muster agent --pool {name}"),
         })
     }
 }

@@ -79,7 +79,7 @@ pub fn main(flags: Flags) -> Result<ExitCode> {
         checkpoint_limit: flags.checkpoint_limit,
         admin_name: ADMIN_NAME.to_owned(),
         notify: notify.map_err(|cause| Failure::usage(format!("--notify: {cause}")))?,
-        plain_http: false,
+        is_local: false,
         exposure: flags.exposure.read()?,
     };
     flags.log.apply();

@@ -120,7 +120,7 @@ fn server_config(folder: &Folder, listen: &str) -> muster_server::Config {
         checkpoint_limit: limits::DEFAULT_CHECKPOINT,
         notify: None,
         admin_name: login.unwrap_or_else(|| daemon::server::ADMIN_NAME.to_owned()),
-        plain_http: true,
+        is_local: true,
         exposure: Default::default(),
     }
 }

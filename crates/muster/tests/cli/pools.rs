@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use muster_testkit::wait_for;
+use muster_testkit::{Finished, wait_for};
 use serde_json::json;
 
 use crate::{assert_refused, local, remote, words};
@@ -58,9 +58,27 @@ fn a_dry_run_or_a_bad_file_starts_no_cluster() {
 }
 
 #[test]
+fn the_local_cluster_gives_advice_that_works_there() {
+    let cluster = local();
+    let applied = cluster.apply_pool("name: demo").success().text();
+    let shown = ["pool list", "pool show demo", "why --pool demo"].map(|line| cluster.muster(&words(line)).success());
+    for said in shown.iter().map(Finished::text).chain([applied]) {
+        assert!(!said.contains("muster agent") && said.contains("`provider: {type: local}` and `max: 1`"), "{said}");
+    }
+
+    cluster.apply_pool("name: demo\nprovider: {type: local}\nmax: 1").success();
+    assert_eq!(cluster.muster(&words("run --pool demo -- echo here")).success().text(), "here\n");
+
+    let program = cluster.executable("cloud", "#!/bin/sh\necho '{\"machines\": []}'");
+    let pool = json!({"name": "far", "provider": {"type": "command", "program": program}, "max": 1});
+    let warning = cluster.apply_pool(pool).success().errors();
+    assert!(warning.contains("the local cluster listens only on") && warning.contains("`muster server "), "{warning}");
+}
+
+#[test]
 fn only_an_admin_changes_pools() {
     let cluster = remote();
-    let token = cluster.write("ada.token", cluster.muster(&words("token create ada --role user")).success().stdout);
+    let token = cluster.write("ada.token", cluster.create_token("ada", "user"));
     cluster.write("pool.yaml", "name: spot");
     let as_ada = |line: &str| cluster.muster(&words(&format!("pool {line} --token-file {token}")));
 

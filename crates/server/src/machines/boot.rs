@@ -20,6 +20,8 @@ const SCRIPT: &str = include_str!("user_data.sh");
 pub struct Address {
     pub bound: SocketAddr,
     pub advertised: Vec<String>,
+    /// The local cluster takes no `--listen`.
+    pub is_local: bool,
 }
 
 pub struct Invitations {
@@ -55,11 +57,13 @@ impl Address {
         let is_remote =
             matches!(provider, ProviderKind::Ssh { .. } | ProviderKind::Command { .. } | ProviderKind::Cloud(_));
         (is_remote && self.bound.ip().is_loopback()).then(|| {
-            format!(
-                "the server listens only on {}, which other machines cannot reach; start it with --listen 0.0.0.0:{}",
-                self.bound,
-                self.bound.port()
-            )
+            let (who, advice) = match self.is_local {
+                true => {
+                    ("the local cluster", "for them, run `muster server --listen 0.0.0.0:7420` and log in".to_owned())
+                }
+                false => ("the server", format!("start it with --listen 0.0.0.0:{}", self.bound.port())),
+            };
+            format!("{who} listens only on {}, which other machines cannot reach; {advice}", self.bound)
         })
     }
 }

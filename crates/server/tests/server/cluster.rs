@@ -32,7 +32,7 @@ pub fn config(folder: &TempDir) -> Config {
         checkpoint_limit: Size::mib(1),
         admin_name: "admin".into(),
         notify: None,
-        plain_http: false,
+        is_local: false,
         exposure: Default::default(),
     }
 }

@@ -134,9 +134,8 @@ async fn send_files(cluster: &Cluster, draft: &mut PoolDraft, mut surveys: Surve
 fn outcome(pool: &Pool, change: &str) -> String {
     let name = &pool.name;
     match pool.nodes.values().sum::<u64>() {
-        0 if pool.scaling.is_none() => {
-            format!("pool {name} is {change}; to give it a node: muster agent --pool {name}")
-        }
+        // Only the server knows how this pool can get a node.
+        0 if let (None, Some(reason)) = (&pool.scaling, &pool.reason) => format!("pool {name} is {change}; {reason}"),
         _ if change == "unchanged" => format!("pool {name} is {change}"),
         _ if pool.scaling.is_some() => format!("pool {name} is {change}; to follow it: muster why --pool {name}"),
         nodes => {
