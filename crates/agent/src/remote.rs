@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, ensure};
 use muster_protocol::{api::Problem, wire};
 use muster_trust::{Token, describe, https_client};
-use reqwest::{Client, Method, RequestBuilder, Response, Url, header};
+use reqwest::{Client, Method, RequestBuilder, Response, Url};
 use tokio::{
     sync::watch,
     time::{Instant, sleep},
@@ -54,11 +54,11 @@ impl Remote {
     }
 
     pub fn dial(&self, turn: usize) -> RequestBuilder {
-        (self.0.dials.get(format!("{}{}", self.server(turn), wire::LINK_PATH)))
-            .bearer_auth(&self.0.credential)
-            .header(header::CONNECTION, "upgrade")
-            .header(header::UPGRADE, wire::LINK_PROTOCOL)
-            .header(wire::JOIN_TOKEN_HEADER, self.0.token.reveal())
+        let request =
+            self.0.dials.get(format!("{}{}", self.server(turn), wire::LINK_PATH)).bearer_auth(&self.0.credential);
+        wire::link_headers(&self.0.token.reveal())
+            .into_iter()
+            .fold(request, |request, (name, value)| request.header(name, value))
     }
 
     pub fn prefer(&self, turn: usize) {

@@ -21,7 +21,7 @@ use muster_model::{
 use muster_protocol::{link::Inventory, wire};
 use muster_testkit::Cluster;
 use muster_trust::{Token, https_client, random_secret};
-use reqwest::{Client, RequestBuilder, StatusCode, Upgraded, header};
+use reqwest::{Client, RequestBuilder, StatusCode, Upgraded};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     io::AsyncWriteExt,
@@ -180,10 +180,10 @@ impl Agent {
     fn perform(&mut self, effect: Effect) {
         match effect {
             Effect::Dial(dial) => {
-                let request = (self.http.get(&self.shared.url).bearer_auth(&self.credential))
-                    .header(header::CONNECTION, "upgrade")
-                    .header(header::UPGRADE, wire::LINK_PROTOCOL)
-                    .header(wire::JOIN_TOKEN_HEADER, self.shared.token.reveal());
+                let request = self.http.get(&self.shared.url).bearer_auth(&self.credential);
+                let request = wire::link_headers(&self.shared.token.reveal())
+                    .into_iter()
+                    .fold(request, |request, (name, value)| request.header(name, value));
                 self.dialling.insert(dial, self.dials.spawn(async move { (dial, connect(request).await) }));
             }
             Effect::HangUp(dial) => {

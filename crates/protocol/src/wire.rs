@@ -16,6 +16,11 @@ pub const MAX_FRAME_BYTES: usize = 16 << 20;
 /// Far deeper than any message. The library's own limit lets a field that is skipped overflow the stack.
 const DEEPEST: usize = 32;
 
+/// Those of a request for [`LINK_PATH`], beside the credential.
+pub fn link_headers(token: &str) -> [(&'static str, &str); 3] {
+    [("connection", "upgrade"), ("upgrade", LINK_PROTOCOL), (JOIN_TOKEN_HEADER, token)]
+}
+
 /// `POST` whole lines of the agent's own log.
 pub const AGENT_LOG_PATH: &str = "/agent/v1/log";
 
