@@ -50,7 +50,8 @@ mod tests {
     use crate::{Config, Core, Input, Now, Request, RequestId};
 
     fn submitted(files: &[&str]) -> Vec<StoredJob> {
-        let config = Config { lost_after: Span::minutes(2), output_limit: Size::mib(1), tag: ClusterTag(7) };
+        let config =
+            Config { lost_after: Span::minutes(2), output_limit: Size::mib(1), tag: ClusterTag(7), is_local: false };
         let now = Now { uptime: Uptime(0), wall: WallTime(0) };
         let mut core = Core::restore(config, Snapshot::default(), now);
         for (id, file) in (1..).map(RequestId).zip(files) {
