@@ -84,6 +84,8 @@ fn the_names_that_are_wanted_tell_a_header_from_a_title() {
     for (text, line) in [
         ("Photos\nfiles,n\na,1\n", 2),
         ("Photos;\nfiles;n\na;1\n", 2),
+        ("Photos\nfiles;n\na;1\n", 2),
+        ("Photos\n\nfiles\tn\na\t1\n", 3),
         ("Photos, May, 2020\nfiles,n\na,1\n", 2),
         ("Files\n\nfiles,n\na,1\n", 3),
         ("Files;;\n;;\nfiles;n\na;1\n", 3),
@@ -115,7 +117,7 @@ fn an_unclear_header_or_a_broken_row_above_a_wanted_name_is_refused() {
     for (text, cause) in [
         ("Files\n\nfiles\na\nb\n", "3: this may be the header under a title, or a row under the header in line 1"),
         ("Files, March\n\nfiles,n\na,1\n", "3: this may be the header"),
-        ("Photos\nfiles;n\na;1\n", "2: this may be the header"),
+        ("Photos, May\nfiles;n;m,n\na;1;2,3\n", "2: this may be the header"),
         ("path,kind\na\nb,files\nc,text\n", "2: the row has 1 value"),
         ("path,kind\na,text\nb,files,x\n", "3: the row has 3 values"),
         ("files\n\nDoe, Jane\nRoe, Ann\n", "3: the row has 2 values"),

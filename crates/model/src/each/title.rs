@@ -82,7 +82,10 @@ pub fn find_header(lines: &[Line], is_wanted: &dyn Fn(&str) -> bool) -> Header {
             );
             Header::Unclear(lines[1].number, cause)
         };
+        // A title fits any table that lacks its separator, as the header of one column that the job has no use for.
+        let is_bare_title = first.names().len() == 1 && !has_wanted(first);
         return match named.find(|at| *at == 1 || has_gap(*at) || !has_wanted(first)) {
+            Some(1) if is_bare_title && lines[1].names().len() > 1 => Header::UnderTitle(lines[1].number),
             Some(1) if !is_row(1) && !has_wanted(first) && !has_gap(1) => unclear("put this row's values in quotes"),
             Some(1) if has_gap(1) => unclear("remove the empty line under the header"),
             Some(at) => Header::FirstDespite(lines[at].number),
