@@ -199,6 +199,7 @@ fn likely_mistakes_get_a_warning() {
         ("cat {{flie}}", "did you mean {{file}}?"),
         ("cat {{ Index }}", "did you mean {{index}}?"),
         ("cat {{line}}", "this job has {{index}}, {{file}}"),
+        ("cat {{file}} {{city}}", "{{city}} is not a parameter and stays as it is; this job has {{index}}, {{file}}"),
         ("echo $(( {{file}} ))", "arithmetic"),
         ("echo $'{{file}}'", "$'...'"),
     ] {
@@ -209,4 +210,6 @@ fn likely_mistakes_get_a_warning() {
     {
         assert_eq!(warnings(command), "");
     }
+    assert!(read("each: [a]\ncommand: cat {{city}}").warnings.concat().ends_with("must end in .csv, .tsv or .jsonl"));
+    assert!(read("command: cat {{city}}").warnings.is_empty());
 }

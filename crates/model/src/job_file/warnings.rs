@@ -91,10 +91,16 @@ fn near_miss(name: &str, columns: &[String]) -> Option<String> {
         (meant, edits) if edits <= (meant.len() / 3).min(2) => {
             Some(format!("{left_alone}; did you mean {}?", braced(meant)))
         }
-        _ if name == LINE => Some(format!(
-            "{left_alone}; this job has {}",
-            known().take(MOST).map(braced).collect::<Vec<_>>().join(", ")
-        )),
-        _ => None,
+        // Without parameters, or with more than a word in them, the braces are likely some other program's.
+        _ if name != LINE && (columns.is_empty() || !is_word(name)) => None,
+        _ => {
+            let has = known().take(MOST).map(braced).collect::<Vec<_>>().join(", ");
+            let advice = if columns == [LINE] { "; a file with columns must end in .csv, .tsv or .jsonl" } else { "" };
+            Some(format!("{left_alone}; this job has {has}{advice}"))
+        }
     }
+}
+
+fn is_word(name: &str) -> bool {
+    name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'))
 }
