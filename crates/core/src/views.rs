@@ -157,6 +157,7 @@ impl Core {
             memory_in_use_bytes: in_use.memory.0,
             gpus: node.gpu_views(),
             labels: offer.labels.clone(),
+            shape: self.fleet.machines.get(&node.record.name).and_then(Tracked::shape_name),
             address: offer.address.clone(),
             version: offer.version.clone(),
             caveats: offer.caveats.clone(),
@@ -167,6 +168,11 @@ impl Core {
 }
 
 impl Tracked {
+    /// A leaked machine has none.
+    fn shape_name(&self) -> Option<String> {
+        Some(self.record.shape.name.clone()).filter(|name| !name.is_empty())
+    }
+
     fn view(&self) -> api::Node {
         let (record, shape) = (&self.record, &self.record.shape);
         let (state, reason) = match &record.phase {
@@ -191,6 +197,7 @@ impl Tracked {
             memory_in_use_bytes: 0,
             labels: shape.labels.clone(),
             gpus: Vec::new(),
+            shape: self.shape_name(),
             address: None,
             version: String::new(),
             caveats: Vec::new(),

@@ -82,6 +82,7 @@ async fn show(cluster: &Cluster, one: One) -> Result<()> {
         ("cpus", Some(cell(format!("{} of {} in use", node.cpus_in_use, node.cpus)))),
         ("memory", Some(cell(format!("{} of {} reserved", Size(node.memory_in_use_bytes), Size(node.memory_bytes))))),
         ("labels", (!node.labels.is_empty()).then(|| cell(labels.collect::<Vec<_>>().join(" ")))),
+        ("shape", node.shape.as_ref().map(cell)),
         ("address", node.address.as_ref().map(cell)),
         ("version", has_joined.then(|| cell(&node.version))),
         (if has_joined { "joined" } else { "launched" }, Some(cell(text::time(node.joined)))),

@@ -11,13 +11,15 @@ fn apply(cluster: &Cluster, provider: Value, max: usize) -> Finished {
     cluster.apply_pool(pool).success()
 }
 
-/// The server is killed while the tasks run.
-fn grow_and_shrink(cluster: &Cluster, pool: &str, nodes: usize, tasks: usize) {
+/// The server is killed while the tasks run. Gives the shapes that the nodes had.
+fn grow_and_shrink(cluster: &Cluster, pool: &str, nodes: usize, tasks: usize) -> BTreeSet<String> {
     let (ledger, gate) = (cluster.ledger("starts"), cluster.gate("go"));
     let script = format!("{}; {}", ledger.record(), gate.wait());
     let job = cluster.submit_script(&["--pool", pool, "--array", &format!("0-{}", tasks - 1)], &script);
     wait_for("every task to start", || ledger.len() == tasks);
     cluster.restart_server();
+    let shape = |node: &str| cluster.json(&["node", "show", node])["shape"].as_str().unwrap().to_owned();
+    let shapes = ledger.starts().iter().map(|start| shape(&start.node)).collect();
     gate.open();
     cluster.wait(&job).success();
     ledger.assert_once_each(tasks);
@@ -30,6 +32,7 @@ fn grow_and_shrink(cluster: &Cluster, pool: &str, nodes: usize, tasks: usize) {
     assert_eq!(cluster.json(&["node", "list"]), json!([]));
     let is_a_nodes = |pid| process::arguments(pid).get(1).is_some_and(|verb| verb == "agent" || verb == "keeper");
     assert!(!cluster.processes().into_iter().any(is_a_nodes));
+    shapes
 }
 
 #[test]
@@ -41,7 +44,7 @@ fn ssh_with_a_host_that_is_away() {
         json!({"type": "ssh", "hosts": ["away", "node[1-2]"], "options": ["-F", sshd.config()], "poll": "1s"});
 
     assert_says(&apply(&cluster, provider, 3).errors(), "host away: ssh: connect");
-    grow_and_shrink(&cluster, "p", 2, 2);
+    assert_eq!(Vec::from_iter(grow_and_shrink(&cluster, "p", 2, 2)), ["node1", "node2"]);
 
     assert!(sshd.find("*.machine").is_empty());
     assert_says(&cluster.muster(&["events", "--pool", "p"]).text(), "Connection refused");

@@ -25,6 +25,9 @@ pub struct Node {
     pub gpus: Vec<Gpu>,
     #[schema(value_type = BTreeMap<String, String>)]
     pub labels: Labels,
+    /// What its pool launched it as: a host of an `ssh` pool, or a cloud's machine type and zone. Absent without one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<String>,
     pub address: Option<String>,
     pub version: String,
     /// What the agent cannot enforce on this node.
