@@ -42,7 +42,9 @@ fn the_launch_is_the_dry_runs_request_as_botocore_would_send_it() {
     let file = stage.write("dry.json", stage.pool_file(&keys).to_string());
 
     let shown = stage.json(&["pool", "apply", "-f", &file, "--dry-run"]);
-    assert_says(&stage.muster(&["pool", "apply", "-f", &file, "--dry-run"]).text(), "shape c5.large/subnet-1: POST");
+    let text = stage.muster(&["pool", "apply", "-f", &file, "--dry-run"]).text();
+    assert_says(&text, "\nshape c5.large/subnet-1: POST");
+    assert_says(&text, "\n  \"InstanceType\": \"c5.large\",\n");
     assert!(stage.fake.proxy.state().keys.is_empty());
     stage.world.on(Verb::Launch, |_| crate::clouds::world::Act::NoCapacity);
     let rig = stage.rig(keys);

@@ -163,7 +163,8 @@ fn preview(draft: &PoolDraft, surveys: &Surveys, form: Form) -> Result<()> {
     });
     terminal::print_fields([("pool", Some(cell(name)))].into_iter().chain(uploads).chain(super::entries(&file)))?;
     for super::requests::Launch { shape, request } in launches {
-        terminal::print_line(format!("\nshape {shape}: {} {}\n{:#}", request.method, request.url, request.body))?;
+        let shown = format!("\nshape {shape}: {} {}\n{:#}", request.method, request.url, request.body);
+        shown.lines().try_for_each(terminal::print_line)?;
     }
     terminal::print_line("nothing was applied")
 }
