@@ -12,7 +12,7 @@ use muster_client::{
     Error,
     unpack::{Folder, Unpacked},
 };
-use muster_model::{JobId, Size, TaskIndex};
+use muster_model::{JobId, JobState, Size, TaskIndex};
 use muster_protocol::api::Job;
 use serde::Serialize;
 
@@ -62,6 +62,8 @@ pub async fn execute(flags: Flags, access: &Access) -> Result {
     }
     if !job.state.has_ended() {
         terminal::note(format!("job {id} is still {}; fetch again after `muster wait {id}`", job.state));
+    } else if job.state != JobState::Succeeded {
+        terminal::note(format!("job {id} did not succeed, so files may be missing; see `muster why {id}`"));
     } else if fetched.tasks == 0 {
         terminal::note(format!("no file matched the job's `outputs`; `muster job show {id}` has the patterns"));
     }

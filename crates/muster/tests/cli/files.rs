@@ -76,6 +76,16 @@ fn fetch_writes_a_folder_for_each_task_that_kept_something() {
 }
 
 #[test]
+fn fetch_says_that_a_job_failed_and_does_not_blame_its_patterns() {
+    let cluster = remote();
+    let job = cluster.submit_script(&["--output", "out"], "exit 3");
+    cluster.wait(&job);
+
+    let errors = cluster.muster(&["fetch", &job, "results"]).success().errors();
+    assert!(errors.contains("did not succeed") && !errors.contains("`outputs`"), "{errors}");
+}
+
+#[test]
 fn fetch_follows_no_link_in_its_folder() {
     let cluster = remote();
     cluster.muster(&["run", "--output", "out/*", "--command", "mkdir out; echo new > out/file"]).success();
