@@ -178,7 +178,7 @@ impl Server {
     }
 
     /// For how long there has been no unfinished job, no machine, and no request under `/v1/` under way.
-    pub async fn idle_for(&self) -> Duration {
+    pub fn idle_for(&self) -> Duration {
         self.parts.activity.idle_for()
     }
 

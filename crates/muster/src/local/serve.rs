@@ -134,7 +134,7 @@ async fn joined(client: &Client) {
 
 /// Gives the reason to leave.
 async fn linger(folder: &Folder, server: &Server, alive: &File, idle: Span) -> anyhow::Result<String> {
-    let is_idle = async || server.idle_for().await >= Duration::from(idle);
+    let is_idle = || server.idle_for() >= Duration::from(idle);
     loop {
         sleep((idle / 4).clamp(Span::millis(20), Span::seconds(1)).into()).await;
         if alive.metadata()?.nlink() == 0 {
@@ -144,9 +144,9 @@ async fn linger(folder: &Folder, server: &Server, alive: &File, idle: Span) -> a
             tracing::warn!("cannot shorten the log: {error}");
         }
         // With the lock no client can arrive, but one may have come and gone just before it.
-        if is_idle().await
+        if is_idle()
             && let Some(lock) = folder.try_lock(CLIENTS_LOCK, File::try_lock)?
-            && is_idle().await
+            && is_idle()
         {
             std::mem::forget(lock);
             return Ok(format!("no job and no client for {idle}"));

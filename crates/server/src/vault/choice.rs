@@ -1,4 +1,5 @@
-//! The place of the files belongs to the cluster: `--storage` chooses it while nothing is stored, and must agree afterwards.
+//! The place of the files belongs to the cluster: `--storage` chooses it while nothing is stored, and must agree
+//! afterwards.
 
 use std::sync::Arc;
 

@@ -97,17 +97,17 @@ async fn ten_million_tasks_are_listed_by_the_page() {
 #[tokio::test]
 async fn the_server_is_idle_only_without_jobs_and_requests() {
     let cluster = Cluster::start().await;
-    let is_idle = async || cluster.server.idle_for().await > Duration::ZERO;
+    let is_idle = || cluster.server.idle_for() > Duration::ZERO;
     cluster.submit(json!({"command": "true"})).await;
-    assert!(!is_idle().await);
+    assert!(!is_idle());
     cluster.ok("POST /v1/jobs/1/cancel").await;
-    eventually(async || is_idle().await.then_some(())).await;
+    eventually(async || is_idle().then_some(())).await;
 
     tokio::select! {
         events = cluster.ok("GET /v1/events?after=99&wait_ms=60000") => panic!("{events}"),
-        () = eventually(async || (!is_idle().await).then_some(())) => {}
+        () = eventually(async || (!is_idle()).then_some(())) => {}
     }
-    eventually(async || is_idle().await.then_some(())).await;
+    eventually(async || is_idle().then_some(())).await;
 }
 
 #[tokio::test]

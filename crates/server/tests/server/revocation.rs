@@ -17,9 +17,9 @@ use crate::{agent::Agent, cluster::*};
 
 /// Returns once the server has begun to handle it, which shows in the local cluster's measure of idleness.
 async fn under_way(cluster: &Cluster, request: RequestBuilder) -> tokio::task::JoinHandle<(u16, serde_json::Value)> {
-    eventually(async || (!cluster.server.idle_for().await.is_zero()).then_some(())).await;
+    eventually(async || (!cluster.server.idle_for().is_zero()).then_some(())).await;
     let answered = tokio::spawn(answer(request));
-    eventually(async || cluster.server.idle_for().await.is_zero().then_some(())).await;
+    eventually(async || cluster.server.idle_for().is_zero().then_some(())).await;
     answered
 }
 

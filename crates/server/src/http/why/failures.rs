@@ -14,7 +14,7 @@ use crate::{
 
 pub const CAUSES: usize = 10;
 
-/// Its members' errors mostly follow from the first, so that one stands alone and ahead. After it come those
+/// A gang's errors mostly follow from the first, so that one stands alone and ahead. After it come those
 /// of the newest start, and of one start the most frequent.
 pub fn of_gang(view: &View<'_>, job: &JobSummary, spec: &JobSpec) -> Result<Vec<Failures>> {
     let first = job.progress.gang.as_deref().and_then(GangProgress::first_failure);
