@@ -25,6 +25,7 @@ pub struct Draft {
     /// The entry of a list in the source that it comes from, such as `jobs[0].tasks[2]`.
     pub entry: String,
     notes: Vec<String>,
+    secrets: Vec<String>,
     entries: Vec<(String, Yaml)>,
 }
 
@@ -36,6 +37,9 @@ pub struct Written {
     #[serde(skip)]
     pub text: String,
     pub blanks: Vec<Blank>,
+    /// The names under its `secrets`.
+    #[serde(skip)]
+    pub secrets: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -47,7 +51,14 @@ pub struct Blank {
 impl Draft {
     /// Any text will do for `name`, from which the file's is made.
     pub fn new(kind: Kind, name: &str) -> Self {
-        Self { kind, stem: plain_name(name), entry: String::new(), notes: Vec::new(), entries: Vec::new() }
+        Self {
+            kind,
+            stem: plain_name(name),
+            entry: String::new(),
+            notes: Vec::new(),
+            secrets: Vec::new(),
+            entries: Vec::new(),
+        }
     }
 
     /// Adds a paragraph to the comment at the top.
@@ -56,6 +67,12 @@ impl Draft {
         if !self.notes.contains(&text) {
             self.notes.push(text);
         }
+    }
+
+    /// Starts the comment at the top with where the file comes from, and how to check it.
+    pub fn introduce(&mut self, origin: &str) {
+        let verb = if self.kind == Kind::Job { "submit" } else { "pool apply" };
+        self.notes.insert(0, format!("From {origin}.\nCheck it with `muster {verb} --dry-run -f FILE`."));
     }
 
     /// Keys keep the order of their first setting. An empty list or map sets nothing.
@@ -78,7 +95,8 @@ impl Draft {
 
     pub fn set_secrets(&mut self, names: Vec<String>) {
         let advice = "Their values were not copied. Store each with `muster secret set NAME`.";
-        self.set("secrets", Yaml::list(names).noted(advice));
+        self.set("secrets", Yaml::list(names.clone()).noted(advice));
+        self.secrets = names;
     }
 
     fn is_of_another_entry(&self, setting: &Setting) -> bool {
@@ -97,9 +115,12 @@ impl Draft {
             text.push('\n');
         }
         write_map(&mut text, "", &self.entries);
-        let blanks = (1..).zip(text.lines()).filter(|(_, line)| !line.trim_start().starts_with('#'));
-        let blanks = blanks.filter_map(|(line, text)| Some(Blank { line, wanted: blank::find(text)?.to_owned() }));
-        let blanks = blanks.collect();
+        let mut blanks = Vec::new();
+        for (line, text) in (1..).zip(text.lines()) {
+            let marks = text.split_inclusive('>').filter_map(blank::find);
+            blanks.extend(marks.map(|wanted| Blank { line, wanted: wanted.to_owned() }));
+        }
+        blanks.dedup();
         let own = Vec::from_iter(settings.iter().filter(|setting| !self.is_of_another_entry(setting)).cloned());
         for (source, lines) in account::left(&own) {
             text.push('\n');
@@ -107,7 +128,13 @@ impl Draft {
             lines.iter().for_each(|line| comment(&mut text, "", &format!("- {line}"), "  "));
         }
         let kind = if self.kind == Kind::Job { "job" } else { "pool" };
-        Written { name: format!("{}.{kind}.yaml", self.stem), kind: self.kind, text, blanks }
+        Written {
+            name: format!("{}.{kind}.yaml", self.stem),
+            kind: self.kind,
+            text,
+            blanks,
+            secrets: self.secrets.clone(),
+        }
     }
 }
 

@@ -6,7 +6,8 @@ use muster_model::blank;
 use regex_automata::{Input, meta::Regex, util::syntax};
 
 const ANYWHERE: &[&str] = &["password", "passwd", "passphrase", "apikey", "secretkey", "accesskey", "connectionstring"];
-const LAST_WORDS: &[&str] = &["token", "secret", "pass", "pw", "credential", "credentials", "sas", "pat", "auth"];
+const LAST_WORDS: &[&str] =
+    &["token", "secret", "pass", "pw", "credential", "credentials", "creds", "sas", "pat", "auth"];
 /// Before `key`, these make it something else.
 const OTHER_KEYS: &[&str] = &["public", "ssh", "sort", "metric", "cache", "text", "label", "input", "output", "data"];
 /// Before `token`, these make it a word of a language model.
@@ -42,6 +43,8 @@ const FOLDERS: &[&str] =
 const FILE_ENDINGS: &[&str] =
     &["json", "yaml", "yml", "toml", "txt", "pem", "key", "crt", "p12", "pfx", "env", "cfg", "conf", "ini", "token"];
 const PLACES: &[&str] = &["file", "path", "dir", "stdin", "name", "id"];
+/// What these words name looks random, and is public.
+const DIGESTS: &[&str] = &["hash", "sha", "md", "digest", "checksum", "fingerprint", "public", "pub", "uid", "ids"];
 
 const VALUE: &str = r#"(\\?"[^"]*"|'[^']*'|[^\s"';&|)]+)"#;
 
@@ -71,6 +74,11 @@ static FORMS: LazyLock<Regex> = LazyLock::new(|| {
         r#"(?i:authorization: *(?:\w+ +)?|bearer +|(?:api-key|-token): *)([^\s"']{6,})"#,
         r"\b((?:AKIA|ASIA)[0-9A-Z]{16}|AIza[\w-]{35}|eyJ[\w-]{8,}\.eyJ[\w.-]+)",
         r"\b((?:gh[pousr]_|hf_)[A-Za-z0-9]{20,}|(?:github_pat_|glpat-|sk-|xox[abprs]-|muster1_)[\w-]{20,})",
+        r"\b((?:[sr]k_live_|npm_|gsk_|r8_)[A-Za-z0-9]{24,}|dapi[0-9a-f]{32}|SG\.[\w-]{22}\.[\w-]{43})",
+        r"\b((?:dckr_pat_|pypi-Ag|ya29\.|GOCSPX-|hvs\.CAE|nvapi-|tskey-|wandb_v1_|AGE-SECRET-KEY-)[\w-]{20,})",
+        // A client secret of Azure's, and the key of a storage account. After a `-`, the latter is a package's hash.
+        r"([\w~.-]{3}\dQ~[\w~.-]{31,34})",
+        r#"(?:^|[\s"'=:])([A-Za-z0-9+/]{86}==)"#,
         r#"\b(?:accountKey|sasToken) +([^\s"']+)"#,
         r"hooks\.slack\.com/services/([\w/]+)",
         &format!(r"(?:\blogin|sshpass)\b[^\n;&|]*?\s-p[ =]?{VALUE}"),
@@ -82,13 +90,14 @@ static FORMS: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// What stands in the place of a secret.
-pub fn mark() -> String {
-    blank::mark("a secret that was not copied, see muster secret")
+pub(crate) fn mark(name: Option<&str>) -> String {
+    let what = name.map_or("a secret".to_owned(), |name| format!("the secret for {name}"));
+    blank::mark(&format!("{what}, which was not copied; see muster secret"))
 }
 
 /// Whether a variable's value must not be copied.
 pub fn is_secret(name: &str, value: &str) -> bool {
-    is_secret_setting(name, value) || hide(value) != value
+    is_secret_setting(name, value) || is_random(name, value) || hide(value) != value
 }
 
 /// Whether the name says so, and the value is no ordinary one.
@@ -111,12 +120,8 @@ fn names_a_secret(name: &str, value: &str) -> bool {
     let is_number = |longest: usize| value.len() <= longest && value.parse::<f64>().is_ok();
     let is_word = |word: &str| word.len() <= 12 && word.chars().all(|c| c.is_ascii_lowercase());
     let is_field = value.len() <= 24 && value.split(['_', '.', '/']).all(is_word);
-    let mut spaced = String::new();
-    for (before, c) in " ".chars().chain(name.chars()).zip(name.chars()) {
-        spaced.extend((before.is_ascii_lowercase() && c.is_ascii_uppercase()).then_some(' '));
-        spaced.push(c.to_ascii_lowercase());
-    }
-    let words = Vec::from_iter(spaced.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty()));
+    let spaced = spaced(name);
+    let words = Vec::from_iter(spaced.split_whitespace());
     match words[..] {
         _ if name.starts_with('/') => false,
         [.., last] if PLACES.contains(&last) => false,
@@ -129,6 +134,33 @@ fn names_a_secret(name: &str, value: &str) -> bool {
         [.., last] => LAST_WORDS.contains(&last) || last.ends_with("token") || last.ends_with("secret"),
         [] => false,
     }
+}
+
+/// The words of a name in any style, in lower case.
+fn spaced(name: &str) -> String {
+    let mut spaced = String::new();
+    for (before, c) in " ".chars().chain(name.chars()).zip(name.chars()) {
+        spaced.extend((before.is_ascii_lowercase() && c.is_ascii_uppercase()).then_some(' '));
+        spaced.push(if c.is_ascii_alphabetic() { c.to_ascii_lowercase() } else { ' ' });
+    }
+    spaced
+}
+
+/// Whether a variable holds a long, random mix of capitals, small letters and digits. Hexadecimal digits alone never
+/// count, as a key of that form cannot be told from a commit or an id.
+fn is_random(name: &str, value: &str) -> bool {
+    let bytes = literal(value).unwrap_or_default().trim_end_matches('=').as_bytes();
+    let kinds = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit];
+    let kind = |byte: u8| kinds.iter().position(|is| is(&byte));
+    // A capital and then a small letter is how words start.
+    let is_jump = |pair: &&[u8]| matches!((kind(pair[0]), kind(pair[1])), (Some(one), Some(next)) if one != next && (one, next) != (0, 1));
+    let signs = Vec::from_iter(bytes.iter().filter(|byte| !byte.is_ascii_alphanumeric()));
+    bytes.len() >= 32
+        && kinds.iter().all(|is| bytes.iter().any(is))
+        && signs.len() * 8 <= bytes.len()
+        && signs.iter().all(|sign| b"+/_-".contains(sign))
+        && bytes.windows(2).filter(is_jump).count() * 10 >= bytes.len() * 3
+        && !spaced(name).split_whitespace().any(|word| PLACES.contains(&word) || DIGESTS.contains(&word))
 }
 
 /// The value's own text, unless it is a switch, a file that holds the secret, or a variable that does.
@@ -153,7 +185,7 @@ fn literal(value: &str) -> Option<&str> {
     (!is_other).then_some(value)
 }
 
-/// The text with a [`mark`] for each secret in it.
+/// The text with a mark for each secret in it.
 pub fn hide(text: &str) -> Cow<'_, str> {
     let mut spans = Vec::new();
     for regex in &*NAMED {
@@ -163,22 +195,24 @@ pub fn hide(text: &str) -> Cow<'_, str> {
             let (Some(name), Some(value)) = (found.get_group(1), found.get_group(2)) else { break };
             // `gcloud secrets versions access --secret=NAME` fetches one.
             let is_reference = text[name].trim_start_matches('-') == "secret" && text.contains("gcloud secrets");
-            let is_hidden = !is_reference && is_secret_setting(&text[name], &text[value]);
-            spans.extend(is_hidden.then_some(value.range()));
+            let (name, given) = (&text[name], &text[value]);
+            let is_variable = !name.contains(char::is_lowercase);
+            let is_hidden = !is_reference && is_secret_setting(name, given) || is_variable && is_random(name, given);
+            spans.extend(is_hidden.then_some((value.range(), Some(name))));
             // A harmless value can hold another name, as in `--env=TOKEN=...`.
             from = if is_hidden { value.end } else { value.start };
         }
     }
     let forms = FORMS.captures_iter(text).filter_map(|found| found.get_group(1));
-    spans.extend(forms.map(|span| span.range()).filter(|span| literal(&text[span.clone()]).is_some()));
+    spans.extend(forms.filter(|span| literal(&text[*span]).is_some()).map(|span| (span.range(), None)));
     if spans.is_empty() {
         return Cow::Borrowed(text);
     }
-    spans.sort_by_key(|span| span.start);
+    spans.sort_by_key(|(span, _)| span.start);
     let (mut hidden, mut done) = (String::new(), 0);
-    for span in spans {
+    for (span, name) in spans {
         if span.start >= done {
-            hidden = hidden + &text[done..span.start] + &mark();
+            hidden = hidden + &text[done..span.start] + &mark(name);
         }
         done = done.max(span.end);
     }

@@ -24,11 +24,15 @@ pub struct Import {
 pub fn import(sources: &[Source<'_>], locate: Locate) -> Result<Import, ImportError> {
     let (mut translations, mut of_shipyard) = (Vec::new(), Vec::new());
     for &source in sources {
-        if let Some(translation) = slurm::translate(source) {
+        let tree = Tree::parse(source);
+        // To YAML, a line that starts with #SBATCH is a comment.
+        let is_known = |tree: &Tree| shipyard::is_one(tree) || ray::is_one(tree) || determined::is_one(tree);
+        let is_yaml = !source.bytes.starts_with(b"#!") && tree.as_ref().is_ok_and(is_known);
+        if !is_yaml && let Some(translation) = slurm::translate(source) {
             translations.push(translation?);
             continue;
         }
-        let tree = Tree::parse(source)?;
+        let tree = tree?;
         let draft = if shipyard::is_one(&tree) {
             of_shipyard.push(tree);
             continue;

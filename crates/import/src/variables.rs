@@ -4,7 +4,9 @@ use muster_model::secrets::check_name;
 
 use crate::{account::TO_SECRETS, braces, secrets::is_secret, tree::At};
 
-#[derive(Clone, Default)]
+pub const BAD_NAME: &str = "Muster sets this variable itself, or its name is not a variable's";
+
+#[derive(Default)]
 pub struct Variables(pub Vec<(String, String)>);
 
 impl Variables {
@@ -13,12 +15,15 @@ impl Variables {
         for (name, value) in from.entries() {
             self.take(name, &value);
         }
-        for item in from.listed() {
-            let Some((name, value)) = item.text().and_then(|text| text.split_once('=')) else { continue };
-            if let Some(to) = destination(&item, name, value) {
-                item.take(to);
-                self.set(name, value);
-            }
+        from.listed().iter().for_each(|item| self.assign(item));
+    }
+
+    /// Reads one `NAME=VALUE`.
+    pub fn assign(&mut self, item: &At) {
+        let Some((name, value)) = item.text().and_then(|text| text.split_once('=')) else { return };
+        if let Some(to) = destination(item, name, value) {
+            item.take(to);
+            self.set(name, value);
         }
     }
 
@@ -41,7 +46,7 @@ impl Variables {
 
 fn destination(at: &At, name: &str, value: &str) -> Option<&'static str> {
     if check_name(name).is_err() {
-        at.leave("Muster sets this variable itself, or its name is not a variable's");
+        at.leave(BAD_NAME);
         return None;
     }
     Some(if is_secret(name, value) { TO_SECRETS } else { "env" })

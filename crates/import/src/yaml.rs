@@ -62,10 +62,12 @@ impl From<String> for Yaml {
     }
 }
 
+/// It holds no mark, as nothing in a comment has to be filled in.
 pub fn comment(out: &mut String, indent: &str, text: &str, hang: &str) {
+    let start_of_a_mark = blank::mark("").replace('>', "");
     for paragraph in text.lines() {
         let mut line = String::new();
-        for word in printable(paragraph).split(' ') {
+        for word in printable(paragraph).replace(&start_of_a_mark, "<").split(' ') {
             // A line that is set in is a command, to be copied whole.
             if line.len() + word.len() > COMMENT_WIDTH && !line.trim().is_empty() && !paragraph.starts_with(' ') {
                 *out += &format!("{indent}#{line}\n");
@@ -91,7 +93,7 @@ pub fn write_map(out: &mut String, indent: &str, entries: &[(String, Yaml)]) {
         *out += &format!("{indent}{}:", scalar(&secrets::hide(key), false));
         match value {
             Yaml::Text(text) if secrets::is_secret_setting(key, text) => {
-                *out += &format!(" {}\n", scalar(&secrets::mark(), false))
+                *out += &format!(" {}\n", scalar(&secrets::mark(None), false))
             }
             _ => write_value(out, &format!("{indent}  "), value),
         }

@@ -1,11 +1,13 @@
 //! The entry point, without the launchers that need a Determined master.
 
-use crate::{Yaml, braces, shell, tree::At};
+use muster_model::blank;
+
+use crate::{shell, tree::At};
 
 const LAUNCHER: &str = "-m determined.launch.";
 
-/// `slots` is `None` where the GPUs of a node are still to be filled in.
-pub fn command(entrypoint: &At, slots: Option<u32>, is_gang: bool, parameters: &[String]) -> Yaml {
+/// With a comment for it. `slots` is `None` where the GPUs of a node are still to be filled in.
+pub fn command(entrypoint: &At, slots: Option<u32>, is_gang: bool) -> (String, Option<String>) {
     let line = match entrypoint.text() {
         Some(line) => line.to_owned(),
         None => Vec::from_iter(entrypoint.listed().iter().map(|word| shell::word(word.text().unwrap_or_default())))
@@ -14,12 +16,11 @@ pub fn command(entrypoint: &At, slots: Option<u32>, is_gang: bool, parameters: &
     let is_class = !line.contains([' ', '/']) && line.contains(':');
     if line.is_empty() || is_class || line.contains(LAUNCHER) && line.contains(" --trial") {
         entrypoint.leave("a Trial class needs Determined's training loop; write a program that trains it");
-        let blank = Yaml::blank("the command of a program that trains the model");
-        return if line.is_empty() { blank } else { blank.noted(format!("The source has: {line}")) };
+        let note = (!line.is_empty()).then(|| format!("The source has: {line}"));
+        return (blank::mark("the command of a program that trains the model"), note);
     }
     entrypoint.take_texts("command");
-    let line = braces::mark(&line, parameters);
-    let Some((before, after)) = line.split_once(LAUNCHER) else { return line.into() };
+    let Some((before, after)) = line.split_once(LAUNCHER) else { return (line, None) };
     // What stands before the launcher's own `python`.
     let before = before.trim_end().trim_end_matches(|c: char| !c.is_whitespace());
     let (name, rest) = after.split_once(char::is_whitespace).unwrap_or((after, ""));
@@ -37,9 +38,11 @@ pub fn command(entrypoint: &At, slots: Option<u32>, is_gang: bool, parameters: &
         }
         "horovod" if slots.is_some() => format!("horovodrun -np {processes} "),
         "tensorflow" if !is_gang => String::new(),
-        _ => muster_model::blank::mark("a launcher that starts the program on each node, or nothing") + " ",
+        _ => blank::mark("a launcher that starts the program on each node, or nothing") + " ",
     };
     let options = if options.is_empty() { String::new() } else { format!(" {options}") };
-    Yaml::from(format!("{before}{launcher}{script}"))
-        .noted(format!("The source started it with determined.launch.{name}{options}."))
+    (
+        format!("{before}{launcher}{script}"),
+        Some(format!("The source started it with determined.launch.{name}{options}.")),
+    )
 }

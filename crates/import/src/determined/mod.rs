@@ -1,11 +1,13 @@
 //! A Determined experiment, as one job.
 
+mod environment;
 mod launcher;
 mod search;
 
 use crate::{
     Draft, ImportError, Kind, Locate, WORK, Yaml,
     account::printable,
+    braces,
     tree::{At, Tree},
     variables::Variables,
 };
@@ -14,6 +16,7 @@ use crate::{
 const GPUS_IN_A_MACHINE: u32 = 8;
 const LONGEST_NAME: usize = 128;
 const DEFAULT_RESTARTS: u32 = 5;
+const DEFAULT_CONCURRENT_TRIALS: u32 = 16;
 const DEFAULT_PRIORITY: i32 = 42;
 const CREDENTIAL: &str = "credentials are never copied; nodes use their own";
 const REASONS: &[(&str, &str)] = &[
@@ -50,10 +53,7 @@ pub fn translate(tree: &Tree, stem: &str, locate: Locate) -> Result<Draft, Impor
     let root = tree.root();
     let name = root.get("name").take("name").unwrap_or(stem);
     let mut job = Draft::new(Kind::Job, name);
-    job.note(format!(
-        "From the Determined experiment {}.\nCheck it with `muster submit --dry-run -f FILE`.",
-        tree.name
-    ));
+    job.introduce(&format!("the Determined experiment {}", tree.name));
     job.note(
         "No Determined master runs here, so the program must do without its API: read the HPARAM_ variables, append \
          metrics as JSON lines to $MUSTER_METRICS_FILE, and keep checkpoints in $MUSTER_CHECKPOINT_DIR.",
@@ -63,19 +63,23 @@ pub fn translate(tree: &Tree, stem: &str, locate: Locate) -> Result<Draft, Impor
     let mut variables = Variables::default();
     let given = root.get("environment.environment_variables");
     let slots = root.get("resources.slots_per_trial").take_number::<u32>("gpus").unwrap_or(1);
-    variables.read(&for_device(&given, slots));
+    let exports = environment::read(&for_device(&given, slots), &mut variables);
     let (search, parameters) = search::read(&root, &mut variables)?;
-    let spans_nodes =
-        slots > GPUS_IN_A_MACHINE && root.get("resources.is_single_node").take_flag("nodes") != Some(true);
+    let is_single_node = root.get("resources.is_single_node").take_flag("nodes") == Some(true);
+    let spans_nodes = slots > GPUS_IN_A_MACHINE && !is_single_node;
     let is_gang = spans_nodes && search.is_empty();
-    job.set(
-        "command",
-        launcher::command(&root.get("entrypoint"), (!spans_nodes).then_some(slots), is_gang, &parameters),
-    );
+    let (line, note) = launcher::command(&root.get("entrypoint"), (!spans_nodes).then_some(slots), is_gang);
+    let command = Yaml::from(braces::mark(&(exports + &line), &parameters));
+    job.set("command", note.into_iter().fold(command, Yaml::noted));
     let folder = locate(&tree.name, ".").map_or_else(|| Yaml::blank("the folder of the code"), Yaml::from);
     job.set("upload", folder.noted("The code, which `det experiment create` took as its last argument."));
     container(&root, slots, &mut job);
     place(&root, slots, spans_nodes, is_gang, &mut job);
+    if is_gang {
+        root.leave_all(&[("searcher.max_concurrent_trials resources.max_slots", "a gang is one trial")]);
+    } else if let Some(most) = max_parallel(&root, slots) {
+        job.set("max_parallel", most);
+    }
     job.set(
         "retries",
         match root.get("max_restarts").take_number::<u32>("retries") {
@@ -147,20 +151,24 @@ fn place(root: &At, slots: u32, spans_nodes: bool, is_gang: bool, job: &mut Draf
         job.set("pool", pool);
     }
     if let Some(priority) = root.get("resources.priority").take_number::<i16>("priority") {
-        let why = format!("Higher runs first here, and 0 stands for Determined's {DEFAULT_PRIORITY}.");
+        let why = format!(
+            "Higher runs first here, and 0 stands for Determined's {DEFAULT_PRIORITY}. If Determined ran on \
+            Kubernetes, where higher ran first too, change the sign."
+        );
         job.set("priority", Yaml::text(DEFAULT_PRIORITY - i32::from(priority)).noted(why));
     }
-    let limits = [(root.get("searcher.max_concurrent_trials"), 1), (root.get("resources.max_slots"), slots.max(1))];
-    if is_gang {
-        limits.iter().for_each(|(limit, _)| limit.leave("a gang is one trial"));
-        return;
+}
+
+fn max_parallel(root: &At, slots: u32) -> Option<Yaml> {
+    let is_sweep = root.get("searcher.name").text().is_some_and(|name| name != "single");
+    let limit =
+        |at: At, each: u32| Some((at.take_number::<u32>("max_parallel").filter(|most| *most > 0)? / each).max(1));
+    let (trials, by_slots) =
+        (root.get("searcher.max_concurrent_trials"), limit(root.get("resources.max_slots"), slots.max(1)));
+    if is_sweep && !trials.is_set() && by_slots.is_none_or(|most| most > DEFAULT_CONCURRENT_TRIALS) {
+        return Some(Yaml::text(DEFAULT_CONCURRENT_TRIALS).noted("Determined's default."));
     }
-    let trials = |(limit, each): &(At, u32)| {
-        Some((limit.take_number::<u32>("max_parallel").filter(|most| *most > 0)? / each).max(1))
-    };
-    if let Some(most) = limits.iter().filter_map(trials).min() {
-        job.set("max_parallel", Yaml::text(most));
-    }
+    limit(trials, 1).into_iter().chain(by_slots).min().map(Yaml::text)
 }
 
 fn checkpoint_prefix(storage: &At) -> Option<String> {

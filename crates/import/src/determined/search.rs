@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_model::template::variable_name;
 
-use crate::{ImportError, Yaml, tree::At, variables::Variables};
+use crate::{ImportError, Yaml, secrets, tree::At, variables::Variables};
 
 type Keys = Vec<(&'static str, Yaml)>;
 
@@ -47,7 +47,8 @@ pub fn read(root: &At, variables: &mut Variables) -> Result<(Keys, Vec<String>),
         claim(variable_name(&name))?;
         searched.push((variable, format!("{{{{{name}}}}}")));
         at.get("count").leave("only a grid has points");
-        ranges.push((name, if method == "grid" { points(kind, &at)? } else { range(kind, &at)? }));
+        let values = if method == "grid" { points(&name, kind, &at)? } else { range(&name, kind, &at)? };
+        ranges.push((name, values));
     }
     let names = Vec::from_iter(ranges.iter().map(|(name, _)| name.clone()));
     variables.mark_braces(&names);
@@ -68,7 +69,7 @@ pub fn read(root: &At, variables: &mut Variables) -> Result<(Keys, Vec<String>),
         keys.push(("array", format!("0-{}", count - 1).into()));
     }
     if halves && !keys.is_empty() {
-        keys.push(("early_stopping", early_stopping(&searcher)));
+        keys.extend(early_stopping(&searcher).map(|rule| ("early_stopping", rule)));
     }
     searcher.leave_all(&[
         ("metric smaller_is_better", "no trial is stopped by it; rank them with `muster job results --sort`"),
@@ -92,8 +93,10 @@ fn flatten<'a>(prefix: &str, map: &At<'a>, parameters: &mut Vec<(String, At<'a>)
     }
 }
 
-fn choices(at: &At, to: &str) -> Result<Yaml, ImportError> {
-    let values = Yaml::list(at.get("vals").items().iter().map(|value| value.take_as_text(to)));
+fn choices(name: &str, at: &At, to: &str) -> Result<Yaml, ImportError> {
+    let hidden =
+        |value: String| if secrets::is_secret_setting(name, &value) { secrets::mark(Some(name)) } else { value };
+    let values = Yaml::list(at.get("vals").items().iter().map(|value| hidden(value.take_as_text(to))));
     if values.is_empty() { Err(at.error("a categorical hyperparameter needs `vals`")) } else { Ok(values) }
 }
 
@@ -115,21 +118,21 @@ fn value(kind: &str, at: &At, point: f64, to: &str) -> String {
     format!("{:?}", format!("{value:.11e}").parse().unwrap_or(value))
 }
 
-fn range(kind: &str, at: &At) -> Result<Yaml, ImportError> {
+fn range(name: &str, kind: &str, at: &At) -> Result<Yaml, ImportError> {
     at.get("type").take("random");
-    let name = match kind {
-        "categorical" => return Ok(Yaml::map([("choice", choices(at, "random")?)])),
+    let form = match kind {
+        "categorical" => return Ok(Yaml::map([("choice", choices(name, at, "random")?)])),
         "int" => "integer",
         "log" => "log_uniform",
         _ => "uniform",
     };
-    Ok(Yaml::map([(name, Yaml::list(ends(at, "random")?.map(|end| value(kind, at, end, "random"))))]))
+    Ok(Yaml::map([(form, Yaml::list(ends(at, "random")?.map(|end| value(kind, at, end, "random"))))]))
 }
 
-fn points(kind: &str, at: &At) -> Result<Yaml, ImportError> {
+fn points(name: &str, kind: &str, at: &At) -> Result<Yaml, ImportError> {
     at.get("type").take("grid");
     if kind == "categorical" {
-        return choices(at, "grid");
+        return choices(name, at, "grid");
     }
     let [low, high] = ends(at, "grid")?;
     let count = at.get("count").take_number::<u32>("grid").filter(|count| (1..=MOST_POINTS).contains(count));
@@ -142,7 +145,7 @@ fn points(kind: &str, at: &At) -> Result<Yaml, ImportError> {
     Ok(Yaml::list(values))
 }
 
-fn early_stopping(searcher: &At) -> Yaml {
+fn early_stopping(searcher: &At) -> Option<Yaml> {
     const TO: &str = "early_stopping";
     let metric =
         searcher.get("metric").take(TO).map_or_else(|| Yaml::blank("the metric that compares trials"), Yaml::from);
@@ -165,12 +168,21 @@ fn early_stopping(searcher: &At) -> Yaml {
     if let Some(length @ 2..) = length.take_number::<u64>(TO) {
         let rungs = searcher.get("max_rungs").or(searcher.get("num_rungs")).take_number::<u32>(TO).unwrap_or(5);
         // No more rungs than the length, and the trials, can fill.
-        let trials = searcher.get("max_trials").number::<u64>().unwrap_or(u64::MAX);
-        let halvings = rungs.saturating_sub(1).min(length.min(trials).max(1).ilog(divisor)).max(1);
+        let trials = searcher.get("max_trials").number::<u64>().filter(|_| !searcher.get("num_rungs").is_set());
+        let halvings = rungs.saturating_sub(1).min(length.min(trials.unwrap_or(length)).max(1).ilog(divisor));
+        if halvings == 0 {
+            for key in "metric smaller_is_better time_metric max_time max_length divisor max_rungs num_rungs".split(' ')
+            {
+                searcher.get(key).take_back("the search has one rung, so no trial is stopped");
+            }
+            return None;
+        }
         rule.extend([
             ("first_rung", Yaml::text((length / divisor.pow(halvings)).max(1))),
             ("max_step", Yaml::text(length)),
         ]);
     }
-    Yaml::map(rule).noted("The program reports `metric` and `step` on one line, and ends by itself at `max_step`.")
+    Some(
+        Yaml::map(rule).noted("The program reports `metric` and `step` on one line, and ends by itself at `max_step`."),
+    )
 }

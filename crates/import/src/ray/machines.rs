@@ -122,6 +122,7 @@ fn of_aws(config: &At) -> Keys {
             pairs.iter().filter_map(|tag| Some((tag.get("Key").take("tags")?, tag.get("Value").take_as_text("tags")))),
         );
     }
+    config.get("TagSpecifications").leave("the instance's `tags` go on its volumes and interfaces too");
     keys.extend(filled("tags", Yaml::map(tags)));
     let members = AWS_MEMBERS.iter().filter(|member| config.get(member).is_set());
     request.extend(members.map(|member| (*member, config.get(member).take_whole("request"))));

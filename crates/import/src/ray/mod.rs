@@ -9,6 +9,7 @@ use crate::{
     tree::{At, Tree},
 };
 
+const DEFAULT_WORKERS: u32 = 2;
 const HEAD: &str = "there is no head node: `muster server` runs on a machine of your own";
 const REASONS: &[(&str, &str)] = &[
     ("head_node head_node_type head_setup_commands docker.head_image docker.head_run_options", HEAD),
@@ -49,10 +50,7 @@ pub fn translate(tree: &Tree, locate: Locate) -> Result<Draft, ImportError> {
     // The pool `default` is that of every agent that names none.
     let name = root.get("cluster_name").take("name").filter(|name| *name != "default");
     let mut pool = Draft::new(Kind::Pool, name.unwrap_or("ray"));
-    pool.note(format!(
-        "From the Ray cluster file {}.\nCheck it with `muster pool apply --dry-run -f FILE`.",
-        tree.name
-    ));
+    pool.introduce(&format!("the Ray cluster file {}", tree.name));
     pool.set("name", pool.stem.clone());
     match cloud {
         Some(cloud) => in_a_cloud(&root, cloud, &mut pool),
@@ -127,7 +125,7 @@ fn in_a_cloud(root: &At, cloud: Cloud, pool: &mut Draft) {
         shapes.iter_mut().for_each(|shape| shape.keys.retain(|(key, _)| *key != "image"));
     }
     let room = shapes.iter().try_fold(0u32, |sum, shape| Some(sum.saturating_add(shape.max?)));
-    let max = root.get("max_workers").take_number::<u32>("max").or(room);
+    let max = root.get("max_workers").take_number::<u32>("max");
     let min = shapes.iter().fold(0u32, |sum, shape| sum.saturating_add(shape.min));
     let min = root.get("min_workers").take_number("min").unwrap_or(0).max(min);
     let min = min.min(max.unwrap_or(u32::MAX)).min(room.unwrap_or(u32::MAX));
@@ -147,7 +145,8 @@ fn in_a_cloud(root: &At, cloud: Cloud, pool: &mut Draft) {
         match max {
             Some(0) => Yaml::text(1).noted("Ray had only its head, which did the work."),
             Some(max) => Yaml::text(max),
-            None => Yaml::blank("the most machines that the pool may have"),
+            None if min > DEFAULT_WORKERS => Yaml::text(min),
+            None => Yaml::text(DEFAULT_WORKERS).noted("Ray's default."),
         },
     );
 }

@@ -14,7 +14,9 @@ pub fn translate(tree: &Tree, cloud: Option<Cloud>, locate: Locate, pool: &mut D
     if let Some(account) = account.filter(|account| *account != "root" && !image.is_set()) {
         pool.set("user", account);
     }
-    files(tree, account.or(root.get("auth.ssh_user").text()), locate, pool);
+    let files = files(tree, account.or(root.get("auth.ssh_user").text()), locate);
+    let advice = "Ray put these into its container. Here they are on the machine; name them in a job's `volumes`.";
+    pool.set("files", if image.is_set() { files.noted(advice) } else { files });
 
     let mut steps = Vec::new();
     for (key, name) in
@@ -64,7 +66,7 @@ fn account(tree: &Tree, cloud: Option<Cloud>) -> Option<&str> {
     })
 }
 
-fn files(tree: &Tree, account: Option<&str>, locate: Locate, pool: &mut Draft) {
+fn files(tree: &Tree, account: Option<&str>, locate: Locate) -> Yaml {
     let home = match account.filter(|name| !name.contains("YOUR_")) {
         Some("root") => "/root".to_owned(),
         Some(account) => format!("/home/{account}"),
@@ -84,5 +86,5 @@ fn files(tree: &Tree, account: Option<&str>, locate: Locate, pool: &mut Draft) {
             files.push((target, locate(&tree.name, path).map_or_else(missing, Yaml::from)));
         }
     }
-    pool.set("files", Yaml::map(files));
+    Yaml::map(files)
 }

@@ -3,7 +3,7 @@
 use muster_model::blank;
 
 use super::{Site, paths};
-use crate::{shell, tree::At};
+use crate::{braces, shell, tree::At};
 
 const FILE_SHARE: &str = "Muster reads and writes blobs, and no file share; mount it as a volume";
 const OF_STORAGE: &[(&str, &str)] = &[
@@ -13,7 +13,7 @@ const OF_STORAGE: &[(&str, &str)] = &[
     ("condition", "outputs are stored only when the task succeeds"),
 ];
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Data {
     pub inputs: Vec<(String, String)>,
     pub outputs: Vec<String>,
@@ -22,6 +22,26 @@ pub struct Data {
     pub before: Vec<String>,
     /// A command for after it has succeeded.
     pub after: Option<String>,
+    /// Where the job differs from the source.
+    pub notes: Vec<String>,
+}
+
+impl Data {
+    /// Marks what the source meant as text, and a job with these parameters would expand.
+    pub fn mark_braces(&mut self, parameters: &[String]) {
+        let texts = self.inputs.iter_mut().flat_map(|(path, url)| [path, url]).chain(&mut self.outputs);
+        for text in texts.chain(&mut self.output_to).chain(&mut self.before).chain(&mut self.after) {
+            *text = braces::mark(text, parameters);
+        }
+    }
+
+    /// A job's `inputs` has each path once.
+    pub fn add_input(&mut self, mut path: String, url: String) {
+        if self.inputs.iter().any(|(known, _)| *known == path) {
+            path = blank::mark(&format!("another path for input {}, as {path} is taken", self.inputs.len() + 1));
+        }
+        self.inputs.push((path, url));
+    }
 }
 
 pub fn volumes(levels: [&At; 2], site: &Site) -> Vec<String> {
@@ -37,7 +57,14 @@ pub fn volumes(levels: [&At; 2], site: &Site) -> Vec<String> {
                 continue;
             };
             let host = match kind {
-                "data_volumes" => volume.get("host_path").take("volumes").map(paths::expand),
+                "data_volumes" => {
+                    // With options but no host path, Shipyard binds the same path of the host.
+                    let is_mirror = !volume.get("host_path").is_set() && volume.get("bind_options").is_set();
+                    volume
+                        .get(if is_mirror { "container_path" } else { "host_path" })
+                        .take("volumes")
+                        .map(paths::expand)
+                }
                 _ => Some(paths::mount_point(name)),
             };
             let Some(host) = host else {
@@ -79,7 +106,7 @@ pub fn read(job: &At, task: &At) -> Data {
             (Some(blob), Some(path)) if !path.is_empty() => {
                 file.get("blob_source").take("inputs, without its account and signature");
                 file.get("file_path").take("inputs");
-                data.inputs.push((path, format!("az://{blob}")));
+                data.add_input(path, format!("az://{blob}"));
                 data.before.extend(paths::chmod(&file, "command"));
             }
             _ => downloads.push(file),
@@ -88,7 +115,7 @@ pub fn read(job: &At, task: &At) -> Data {
     data.before.extend(paths::fetch(&downloads, "command"));
     for level in [job, task] {
         level.get("input_data.azure_batch").leave("tasks pass files through storage: see `output_to` and `inputs`");
-        data.inputs.extend(level.get("input_data.azure_storage").items().iter().filter_map(input));
+        level.get("input_data.azure_storage").items().iter().for_each(|storage| input(storage, &mut data));
     }
     for storage in task.get("output_data.azure_storage").items() {
         match data.output_to {
@@ -99,22 +126,28 @@ pub fn read(job: &At, task: &At) -> Data {
     data
 }
 
-fn input(storage: &At) -> Option<(String, String)> {
+fn input(storage: &At, data: &mut Data) {
     let Some(folder) = paths::in_work(&storage.get("local_path")) else {
-        storage.leave("`inputs` go into the task's working folder, and this went elsewhere");
-        return None;
+        return storage.leave("`inputs` go into the task's working folder, and this went elsewhere");
     };
-    let remote = blob_path(storage, "inputs")?;
+    let Some(remote) = blob_path(storage, "inputs") else { return };
     storage.get("local_path").take("inputs");
+    let (url, options) = (format!("az://{}", remote.join("/")), storage.get("blobxfer_extra_options"));
+    if options.is("--rename") && !folder.is_empty() {
+        options.take("inputs");
+        return data.add_input(folder, url);
+    }
+    if remote[1..].last().is_some_and(|name| name.contains('.')) {
+        data.notes.push(format!("If {url} is one blob, take the / off its end in `inputs`."));
+    }
     // blobxfer keeps the folders below the container, less those that it is told to strip.
-    let options = storage.get("blobxfer_extra_options");
     let stripped = options
         .text()
         .and_then(|text| text.strip_prefix("--strip-components")?.trim_start_matches([' ', '=']).parse().ok());
     let stripped = stripped.and_then(|count: usize| options.take("inputs").map(|_| count)).unwrap_or(0);
     let kept = remote[1..].iter().skip(stripped).copied();
     let path = Vec::from_iter([&*folder].into_iter().chain(kept).filter(|part| !part.is_empty())).join("/");
-    Some((if path.is_empty() { ".".to_owned() } else { path }, format!("az://{}/", remote.join("/"))))
+    data.add_input(if path.is_empty() { ".".to_owned() } else { path }, url + "/");
 }
 
 fn output(storage: &At, data: &mut Data) {
@@ -127,11 +160,23 @@ fn output(storage: &At, data: &mut Data) {
         storage.get("condition").take("output_to");
     }
     data.output_to = Some(format!("az://{}", remote.join("/")));
-    let patterns = storage.get("include").take_texts("outputs");
+    let mut patterns = storage.get("include").take_texts("outputs");
+    // Shipyard's default is the folder above the working folder.
+    if !storage.get("local_path").is_set() {
+        patterns.iter_mut().for_each(|pattern| *pattern = pattern.strip_prefix("wd/").unwrap_or(pattern));
+        let note = "Shipyard stored the outputs under wd/, beside stdout.txt and stderr.txt. Here they have no wd/, and \
+            those two are in `muster logs`.";
+        data.notes.push(note.to_owned());
+    }
     data.outputs = match (&*local, patterns.is_empty()) {
         ("", true) => vec!["**".to_owned()],
         ("", false) => patterns.iter().map(|pattern| format!("**/{pattern}")).collect(),
-        (_, true) => vec![local.clone(), format!("{local}/**")],
+        (_, true) => {
+            data.notes.push(format!(
+                "If {local} is a folder, its files keep {local}/ in their names; under Shipyard they lost it."
+            ));
+            vec![local.clone(), format!("{local}/**")]
+        }
         (_, false) => {
             // Shipyard stored them without this folder, and an output keeps its path.
             data.after = Some(format!("cp -R {}/. .", shell::word(&local)));

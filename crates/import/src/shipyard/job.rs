@@ -93,8 +93,7 @@ pub fn translate(tree: &Tree, site: &Site) -> Result<Vec<Draft>, ImportError> {
     if drafts.is_empty() {
         return Err(listed.error("there is no job with `tasks`"));
     }
-    let origin = format!("From Batch Shipyard's {}.\nCheck it with `muster submit --dry-run -f FILE`.", tree.name);
-    drafts.iter_mut().for_each(|draft| draft.note(&origin));
+    drafts.iter_mut().for_each(|draft| draft.introduce(&format!("Batch Shipyard's {}", tree.name)));
     Ok(drafts)
 }
 
@@ -110,14 +109,17 @@ fn dependencies(task: &Task, all: &[Task]) -> Vec<String> {
 }
 
 fn one(task: &Task, after: &[String], site: &Site) -> Result<Vec<Draft>, ImportError> {
-    let own = data::read(task.job, &task.at);
-    let mut with_files = own.clone();
-    let factory = factory::read(&task.at.get("task_factory"), &mut with_files)?;
+    let factory = factory::read(&task.at.get("task_factory"))?;
     let is_gang = task.at.get("multi_instance").is_set();
-    let data = if is_gang { own } else { with_files };
     let parameters = if is_gang { &[][..] } else { &factory.parameters };
     let names = parameters.iter().map(|(name, _)| name.clone()).collect();
     let task = &Task { job: task.job, at: task.at.clone(), name: task.name.clone(), parameters: names };
+    let mut data = data::read(task.job, &task.at);
+    data.mark_braces(&task.parameters);
+    if let Some((path, rename)) = factory.file.clone().filter(|_| !is_gang) {
+        data.add_input(path, "{{url}}".to_owned());
+        data.before.extend(rename);
+    }
     let typed = task.at.get("command").take("command");
     let command = |fields: Option<&[(String, String)]>| match (typed, fields) {
         (Some(command), Some(fields)) => {
@@ -176,6 +178,7 @@ fn write(
     resources(task, site, &mut job);
     limits(task, &mut job);
     surroundings(task, &script, site, &mut job);
+    data.notes.iter().for_each(|note| job.note(note));
     job.set("inputs", Yaml::map(data.inputs.clone()));
     job.set("outputs", Yaml::list(data.outputs.clone()));
     if let Some(prefix) = &data.output_to {

@@ -70,10 +70,7 @@ fn together(trees: &[&Tree]) -> Result<Vec<Translation>, ImportError> {
     let mut pool =
         site.pool.clone().or_else(|| site.config.as_ref().map(At::nothing)).map(|spec| pool::translate(&spec, &site));
     if let Some(pool) = &mut pool {
-        pool.note(format!(
-            "From Batch Shipyard's {}.\nCheck it with `muster pool apply --dry-run -f FILE`.",
-            names.join(" and ")
-        ));
+        pool.introduce(&format!("Batch Shipyard's {}", names.join(" and ")));
         site.pool_name = Some(pool.stem.clone());
     }
     let jobs = of_jobs.iter().map(|tree| job::translate(tree, &site)).collect::<Result<Vec<_>, _>>()?;

@@ -14,7 +14,7 @@ const FETCH: &str =
     r#"fetch() { mkdir -p "$(dirname "$1")" && { curl -fsSLo "$1" "$2" || wget -qO "$1" "$2"; } || exit; }"#;
 
 pub fn expand(text: &str) -> String {
-    FOLDERS.iter().fold(text.to_owned(), |text, (name, path)| {
+    FOLDERS.iter().chain(&[("AZ_BATCH_TASK_DIR/wd", WORK)]).fold(text.to_owned(), |text, (name, path)| {
         text.replace(&format!("${{{name}}}"), path).replace(&format!("${name}"), path)
     })
 }

@@ -1,6 +1,6 @@
 //! A batch script as a job: its keys, and what the launcher on the node is told.
 
-use muster_model::{IndexSet, Span, limits, names};
+use muster_model::{IndexSet, Span, limits, names, secrets::check_name};
 
 use super::{
     directives,
@@ -8,7 +8,7 @@ use super::{
     shape::Shape,
     values::{self, Export, Warning},
 };
-use crate::{ImportError, Setting};
+use crate::{ImportError, Setting, variables::BAD_NAME};
 
 pub struct Batch {
     pub script: String,
@@ -78,12 +78,27 @@ impl Batch {
             ledger.refuse("dependency", "a job waits only for the success of whole jobs, as afterok:ID or `after`");
         }
         let chdir = ledger.take("chdir", "workdir", text)?.filter(|folder| !matches!(folder.as_str(), "." | "./"));
-        let export = ledger.take("export", "env", |value| Ok(values::export(value)))?;
-        let export = export.unwrap_or_else(|| values::export("ALL"));
+        let export = export(&mut ledger)?;
         let launcher_flags = launcher_flags(&mut ledger)?;
         let settings = ledger.close();
         Ok(Self { script, keys, chdir, partition, after, export, lacks_its_array, settings, shape, launcher_flags })
     }
+
+    pub fn is_array(&self) -> bool {
+        self.keys.iter().any(|(key, _)| *key == "array")
+    }
+}
+
+fn export(ledger: &mut Ledger) -> Result<Export, ImportError> {
+    let export = ledger.take("export", "env", |value| Ok(values::export(value)))?;
+    let mut export = export.unwrap_or_else(|| values::export("ALL"));
+    for (name, _) in export.set.extract_if(.., |(name, _)| check_name(name).is_err()) {
+        ledger.leave_item("export", &name, BAD_NAME, true);
+    }
+    for name in export.named.extract_if(.., |name| check_name(name).is_err()) {
+        ledger.leave_item("export", &name, BAD_NAME, false);
+    }
+    Ok(export)
 }
 
 fn launcher_flags(ledger: &mut Ledger) -> Result<Vec<String>, ImportError> {

@@ -5,9 +5,11 @@ use muster_model::JobSpec;
 use super::Batch;
 
 /// A keeper starts the task, so this is the node's own `muster`, wherever it is installed.
-const LAUNCHER: [&str; 2] = ["/proc/self/exe", "slurm-script"];
+pub const LAUNCHER: [&str; 2] = ["/proc/self/exe", "slurm-script"];
 /// Holds the script's text, after [`protect`].
 pub const SCRIPT_VARIABLE: &str = "MUSTER_SLURM_SCRIPT";
+/// Lists, with commas, the other variables whose values have been through [`protect`].
+pub const PROTECTED_VARIABLE: &str = "MUSTER_SLURM_PROTECTED";
 
 /// Breaks up each `{{`, so that nothing in a script is taken for a template.
 pub fn protect(script: &str) -> String {
@@ -23,6 +25,25 @@ pub fn protect(script: &str) -> String {
 
 pub fn restore(protected: &str) -> String {
     protected.replace("{\\", "{")
+}
+
+/// Whether a job may fill something into the text.
+pub fn is_template(text: &str, has_parameters: bool) -> bool {
+    text.contains(if has_parameters { "{{" } else { "{{index}}" })
+}
+
+/// Gives the variable that tells the launcher. An earlier release's launcher restores no value, so only those that need it
+/// are protected.
+pub fn protect_values<'a>(
+    variables: impl Iterator<Item = (&'a String, &'a mut String)>,
+    has_parameters: bool,
+) -> Option<(String, String)> {
+    let mut names = Vec::new();
+    for (name, value) in variables.filter(|(_, value)| is_template(value, has_parameters)) {
+        *value = protect(value);
+        names.push(name.as_str());
+    }
+    (!names.is_empty()).then(|| (PROTECTED_VARIABLE.to_owned(), names.join(",")))
 }
 
 impl Batch {
@@ -66,6 +87,8 @@ impl Batch {
                     .gpus_per_task
                     .and_then(|asked| above_zero(if gpus == shape.gpus { asked.into() } else { gpus / on_node })),
             ),
+            ("GPUS", above_zero(gpus * u64::from(shape.nodes)).filter(|_| shape.counts_all_gpus)),
+            ("MEM_PER_CPU", above_zero((resources.memory.0 >> 20) / cpus).filter(|_| shape.has_memory_per_cpu)),
             ("MEM_PER_NODE", above_zero(resources.memory.0 >> 20)),
         ];
         if is_array {

@@ -65,6 +65,12 @@ impl<'a> Ledger<'a> {
         self.amend(name, reason, true);
     }
 
+    /// Leaves one of the things that an option lists.
+    pub fn leave_item(&mut self, name: &str, item: &str, reason: &str, is_weighty: bool) {
+        let left = |(line, _): &(u64, String)| (Setting::left(self.source, *line, item, reason), is_weighty);
+        self.settings.extend(self.given.get(name).map(left));
+    }
+
     fn amend(&mut self, name: &str, reason: &str, is_weighty: bool) {
         let name = format!("--{name}");
         if let Some(entry) = self.settings.iter_mut().rfind(|(setting, _)| setting.name == name) {

@@ -14,7 +14,7 @@ pub mod values;
 
 pub use self::{
     batch::Batch,
-    launch::{SCRIPT_VARIABLE, protect, restore},
+    launch::{LAUNCHER, PROTECTED_VARIABLE, SCRIPT_VARIABLE, is_template, protect, protect_values, restore},
 };
 use crate::{ImportError, Source, Translation};
 
@@ -27,7 +27,7 @@ pub fn script_in(source: Source<'_>) -> Option<String> {
     text.lines().any(directives::is_directive).then_some(text)
 }
 
-/// `None` if the source is no batch script. Every source is offered here first.
+/// `None` if the source is no batch script.
 pub(crate) fn translate(source: Source<'_>) -> Option<Result<Translation, ImportError>> {
     let batch = Batch::read(source.name, script_in(source)?, None);
     Some(batch.and_then(|batch| job_file::write(source, batch)))

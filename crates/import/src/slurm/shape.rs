@@ -11,6 +11,9 @@ pub struct Shape {
     pub tasks_per_node: Option<u32>,
     pub cpus_per_task: Option<u32>,
     pub gpus_per_task: Option<u32>,
+    /// With `--gpus` and `--mem-per-cpu`, which have variables of their own.
+    pub counts_all_gpus: bool,
+    pub has_memory_per_cpu: bool,
     /// The rest is for each node.
     pub cpus: u64,
     pub gpus: u64,
@@ -59,7 +62,7 @@ impl Shape {
         let cpus = u64::from(cpus_per_task.unwrap_or(1)) * u64::from(on_node);
         let cpus = cpus.max(gpus.saturating_mul(cpus_per_gpu.into())).max(least.into());
 
-        let mut memory_mib = None;
+        let (mut memory_mib, mut has_memory_per_cpu) = (None, false);
         for (name, times) in [("mem", 1), ("mem-per-cpu", cpus), ("mem-per-gpu", gpus)] {
             match ledger.take(name, "memory", values::memory)?.map(|mib| mib.saturating_mul(times)) {
                 None => {}
@@ -68,11 +71,23 @@ impl Shape {
                 Some(_) if memory_mib.is_some() => {
                     return Err(ledger.error(name, "give only one of --mem, --mem-per-cpu and --mem-per-gpu"));
                 }
-                mib => memory_mib = mib,
+                mib => (memory_mib, has_memory_per_cpu) = (mib, name == "mem-per-cpu"),
             }
         }
         let gpu_model = gpu_model.filter(|_| gpus > 0);
-        let gpus_per_task = for_task;
-        Ok(Self { nodes, tasks, tasks_per_node, cpus_per_task, gpus_per_task, cpus, gpus, gpu_model, memory_mib })
+        let (gpus_per_task, counts_all_gpus) = (for_task, for_job.is_some());
+        Ok(Self {
+            nodes,
+            tasks,
+            tasks_per_node,
+            cpus_per_task,
+            gpus_per_task,
+            counts_all_gpus,
+            has_memory_per_cpu,
+            cpus,
+            gpus,
+            gpu_model,
+            memory_mib,
+        })
     }
 }

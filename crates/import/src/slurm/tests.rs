@@ -69,6 +69,8 @@ fn every_option_is_accounted_for() {
         let name = form.rsplit('|').next().unwrap().trim_end_matches(['=', '?']);
         let value = if name == "open-mode" {
             "=append"
+        } else if name == "export" {
+            "=ALL"
         } else if form.ends_with('=') {
             "=2"
         } else {

@@ -144,7 +144,7 @@ pub struct Export {
 
 pub fn export(text: &str) -> Export {
     let (mut names, mut set, mut is_all) = (Vec::new(), Vec::new(), false);
-    for item in text.split(',').filter(|item| !item.is_empty()) {
+    for item in items(text) {
         match item.split_once('=') {
             Some((name, value)) => set.push((name.to_owned(), value.to_owned())),
             None if item.eq_ignore_ascii_case("all") => is_all = true,
@@ -152,6 +152,22 @@ pub fn export(text: &str) -> Export {
             None => names.push(item.to_owned()),
         }
     }
-    let is_nil = text.split(',').any(|item| item.eq_ignore_ascii_case("nil"));
+    let is_nil = items(text).any(|item| item.eq_ignore_ascii_case("nil"));
     Export { only: (!is_all).then(|| names.clone()), named: names, set, is_nil }
+}
+
+/// A comma in quotes is text, and only quotes around a whole item are taken off.
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    let mut open = None;
+    let items = list.split(move |c| {
+        open = match (open, c) {
+            (None, '"' | '\'') => Some(c),
+            _ => open.filter(|quote| *quote != c),
+        };
+        c == ',' && open.is_none()
+    });
+    let bare = items.map(|item| {
+        ['"', '\''].iter().find_map(|&quote| item.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(item)
+    });
+    bare.filter(|item| !item.is_empty())
 }

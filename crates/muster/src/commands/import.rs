@@ -102,6 +102,9 @@ fn report(import: &Import, folder: &Path) -> Result<()> {
         for blank in &file.blanks {
             terminal::print_line(format!("  fill in line {}: {}", blank.line, blank.wanted))?;
         }
+        for name in &file.secrets {
+            terminal::print_line(format!("  store a secret: muster secret set {name}"))?;
+        }
     }
     import.warnings.iter().for_each(|warning| terminal::note(format!("warning: {warning}")));
     Ok(())

@@ -53,6 +53,7 @@ impl Names<'_> {
             'j' => get("JOB_ID"),
             'N' => Some(self.node.to_owned()),
             'n' => get("NODEID"),
+            'r' => get("RESTART_COUNT").or(Some("0".to_owned())),
             's' => get("STEP_ID").or(Some("batch".to_owned())),
             't' => get("PROCID"),
             'u' => get("JOB_USER").or_else(|| Some(rustix::process::getuid().as_raw().to_string())),

@@ -1,13 +1,14 @@
 //! What a job's command tells the launcher.
 
-use muster_import::slurm::{restore, values::Warning};
+use clap::Parser;
+use muster_import::slurm::{LAUNCHER, restore, values::Warning};
 use muster_model::Span;
 
 /// They are stored in jobs, so none may go or change.
-#[derive(clap::Args)]
+#[derive(Parser)]
 pub struct Flags {
     #[arg(long)]
-    pub output: Option<String>,
+    output: Option<String>,
     #[arg(long)]
     pub error: Option<String>,
     #[arg(long)]
@@ -27,6 +28,17 @@ pub struct Flags {
 }
 
 impl Flags {
+    /// `None` if the command is not the launcher's.
+    pub fn of(argv: &[String]) -> Option<Self> {
+        argv.get(..LAUNCHER.len()).filter(|start| **start == LAUNCHER)?;
+        Self::try_parse_from(&argv[LAUNCHER.len() - 1..]).ok().map(Self::restored)
+    }
+
+    /// The pattern of the file's name.
+    pub fn output(&self, is_array: bool) -> &str {
+        self.output.as_deref().unwrap_or(if is_array { "slurm-%A_%a.out" } else { "slurm-%j.out" })
+    }
+
     /// As they were typed.
     pub fn restored(mut self) -> Self {
         if self.protected {

@@ -9,6 +9,7 @@ mod claims;
 mod file_names;
 mod flags;
 pub mod launcher;
+pub mod preview;
 mod pump;
 mod roll_call;
 mod scontrol;

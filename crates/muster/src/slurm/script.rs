@@ -16,7 +16,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use muster_import::slurm::{SCRIPT_VARIABLE, restore};
+use muster_import::slurm::{PROTECTED_VARIABLE, SCRIPT_VARIABLE, restore};
 use muster_model::{Stream, gangs};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -49,16 +49,20 @@ const NOT_FOUND: (&str, &str) = (
 );
 
 pub fn run(flags: &Flags, allocation: &Allocation, steward: &Steward, started: Instant) -> Result<u8> {
-    let variables = BTreeMap::from_iter(allocation.variables());
+    let protected = variable::<String>(PROTECTED_VARIABLE).unwrap_or_default();
+    let mut variables: BTreeMap<&str, _> = allocation.variables().into_iter().collect();
+    for name in protected.split_terminator(',') {
+        let value = variables.remove(name).or_else(|| variable(name));
+        variables.extend(value.map(|value| (name, restore(&value))));
+    }
     let look_up = |name: &str| variables.get(name).cloned().or_else(|| variable(name));
     let names = Names { variable: &look_up, node: &allocation.nodes[0].name };
-    let usual = if variables.contains_key("SLURM_ARRAY_JOB_ID") { "slurm-%A_%a.out" } else { "slurm-%j.out" };
-    let output = names.expand(flags.output.as_deref().unwrap_or(usual));
+    let output = names.expand(flags.output(variables.contains_key("SLURM_ARRAY_JOB_ID")));
     let error = flags.error.as_ref().map(|pattern| names.expand(pattern)).filter(|error| *error != output);
     // An attempt that Muster repeats must not wipe out what the last one wrote.
     let appends = flags.open_mode.as_ref().map_or(allocation::restarts() > 0, |mode| mode == "append");
 
-    let mut command = interpreter(&steward.folder)?;
+    let mut command = command(&steward.folder)?;
     command.args(&flags.arguments).envs(&variables).stdin(Stdio::null()).process_group(0);
     if let Some(name) = flags.input.as_ref().map(|pattern| names.expand(pattern)) {
         command.stdin(File::open(&name).with_context(|| format!("cannot read {name:?}"))?);
@@ -115,19 +119,25 @@ fn copy(bytes: &[u8], stream: Stream, file: &mut Option<File>, name: &str) {
     _ = terminal::write(stream, bytes);
 }
 
-/// Reads the `#!` line as the kernel does, which would refuse a script in a `/tmp` that is mounted `noexec`.
-fn interpreter(folder: &Path) -> Result<Command> {
+/// The program and its option, read from the `#!` line as the kernel does.
+pub fn interpreter(script: &str) -> Option<(&str, Option<&str>)> {
+    let line = script.lines().next()?.strip_prefix("#!")?.trim();
+    Some(line.split_once([' ', '\t']).map_or((line, None), |(program, rest)| (program, Some(rest.trim()))))
+}
+
+/// It names the interpreter, as the kernel would refuse a script in a `/tmp` that is mounted `noexec`.
+fn command(folder: &Path) -> Result<Command> {
     let script = variable::<String>(SCRIPT_VARIABLE).with_context(|| format!("{SCRIPT_VARIABLE} holds no script"))?;
     let script = restore(&script);
-    let line = script.lines().next().and_then(|line| line.strip_prefix("#!")).context("it has no #! line")?.trim();
-    let (program, option) = line.split_once([' ', '\t']).map_or((line, None), |(one, rest)| (one, Some(rest.trim())));
+    let (program, option) = interpreter(&script).context("it has no #! line")?;
     fs::write(folder.join("script"), &script)?;
     let mut command = Command::new(program);
-    command.args(option).arg(folder.join("script")).env_remove(SCRIPT_VARIABLE);
+    command.args(option).arg(folder.join("script")).env_remove(SCRIPT_VARIABLE).env_remove(PROTECTED_VARIABLE);
     // The agent may itself have been started by Slurm's `srun`.
     command.env_remove("SLURM_STEP_ID");
     command.envs(allocation::folder_variables(folder, std::env::var_os("PATH"))).envs([NOT_FOUND]);
-    if line.contains("bash") && option.is_some_and(|option| option.contains('-') && option.contains('l')) {
+    let is_bash = [program].into_iter().chain(option).any(|word| word.contains("bash"));
+    if is_bash && option.is_some_and(|option| option.contains('-') && option.contains('l')) {
         fs::write(folder.join("path.sh"), AFTER_THE_PROFILE)?;
         command.env("MUSTER_SLURM_BASH_ENV", std::env::var_os("BASH_ENV").unwrap_or_default());
         command.env("BASH_ENV", folder.join("path.sh"));

@@ -46,7 +46,7 @@ pub struct JobFlags {
     ends_with: Option<String>,
     /// Set a variable; may be repeated
     #[arg(long, value_name = "NAME=VALUE", help_heading = "What to run")]
-    env: Vec<String>,
+    pub(super) env: Vec<String>,
     /// Give this secret to the tasks, as a variable of its name; repeat it, or use commas
     #[arg(long, alias = "secrets", value_name = "NAME", value_delimiter = ',', help_heading = "What to run")]
     secret: Vec<String>,
@@ -56,7 +56,7 @@ pub struct JobFlags {
 
     /// The working folder, on the node [default: an empty one; on the local cluster without --image, this one]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Files")]
-    workdir: Option<String>,
+    pub(super) workdir: Option<String>,
     /// Send a folder along as the working folder, less what .gitignore names
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Files")]
     pub(super) upload: Option<String>,

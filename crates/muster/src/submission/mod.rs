@@ -34,6 +34,8 @@ pub struct Submission {
     table: Option<Table>,
     /// Known already if the limit is, which only a remote server has to be asked for.
     survey: Option<Survey>,
+    /// The path of the batch script that it was made from.
+    script: Option<String>,
 }
 
 impl Submission {
@@ -58,7 +60,7 @@ impl Submission {
             }
             _ => None,
         };
-        let mut submission = Self { job, table, survey };
+        let mut submission = Self { job, table, survey, script: None };
         if matches!(location, Location::Local(_)) {
             submission.adopt_surroundings()?;
         }

@@ -1,12 +1,13 @@
 //! `--dry-run`.
 
-use muster_model::{Command, EndsWith, Volume, template::Values};
+use muster_model::{EndsWith, TaskIndex, Volume, template::Values};
 use serde_json::json;
 
 use super::{PREVIEW_TASKS, Submission};
 use crate::{
     cli::Form,
     failure::{Exit, Result},
+    slurm::preview::Launch,
     terminal::{self, print_line, text},
 };
 
@@ -16,7 +17,7 @@ impl Submission {
         let tasks = spec.indexes.count();
         if form.json {
             let first = self.first_tasks().map(|(index, params)| {
-                let command = Values { index, params: &params }.argv(&spec.run.command);
+                let (command, _) = self.command(&Values { index, params: &params });
                 json!({"index": index, "command": command, "params": params.into_iter().collect::<serde_json::Value>()})
             });
             terminal::print_json(&json!({"name": spec.name, "tasks": tasks, "first": first.collect::<Vec<_>>()}))?;
@@ -45,8 +46,9 @@ impl Submission {
                 rule.step, rule.goal, rule.metric
             ))?;
         }
-        if let Some(line) = super::script::summary(spec) {
-            print_line(line)?;
+        let (index, params) = self.first_tasks().next().unwrap_or_default();
+        if let (_, Some(launch)) = self.command(&Values { index, params: &params }) {
+            self.describe_script(&launch)?;
         }
         if let Some(model) = &spec.needs.gpu_model {
             print_line(format!("GPU model: {model}"))?;
@@ -77,10 +79,15 @@ impl Submission {
             print_line(format!("volume: {host} at {container}{}", if *read_only { ", read-only" } else { "" }))?;
         }
         for (index, params) in self.first_tasks() {
-            print_line(format!(
-                "  {member} {index}: {}",
-                command_line(&Values { index, params: &params }, &spec.run.command)
-            ))?;
+            let values = Values { index, params: &params };
+            let line = match self.command(&values) {
+                (argv, Some(_)) if argv.is_empty() => "waits for srun".to_owned(),
+                (argv, Some(Launch { is_array: true, .. })) => {
+                    format!("SLURM_ARRAY_TASK_ID={index} {}", command_line(&values, &argv))
+                }
+                (argv, _) => command_line(&values, &argv),
+            };
+            print_line(format!("  {member} {index}: {line}"))?;
         }
         if tasks > PREVIEW_TASKS {
             print_line(format!("  and {} more", text::number(tasks - PREVIEW_TASKS)))?;
@@ -88,11 +95,33 @@ impl Submission {
         print_line("nothing was submitted")?;
         Ok(Exit::Success)
     }
+
+    /// For a batch script, that is what its launcher starts: the script on rank 0, and nothing yet on the others.
+    fn command(&self, values: &Values) -> (Vec<String>, Option<Launch>) {
+        let (spec, path) = (self.spec(), self.script.as_deref().unwrap_or("SCRIPT"));
+        let argv = values.argv(&spec.run.command);
+        match Launch::of(spec, &argv, path) {
+            Some(launch) if spec.gang.is_some() && values.index != TaskIndex(0) => (Vec::new(), Some(launch)),
+            Some(launch) => (launch.argv.clone(), Some(launch)),
+            None => (argv, None),
+        }
+    }
+
+    /// What else the directives became.
+    fn describe_script(&self, launch: &Launch) -> Result<()> {
+        let (spec, mut parts) = (self.spec(), vec![format!("batch script: {}", launch.first_line)]);
+        parts.extend(spec.run.timeout.map(|limit| format!("timeout {limit}")));
+        parts.extend(spec.max_parallel.map(|most| format!("{most} at once")));
+        parts.extend(spec.needs.pool.iter().map(|pool| format!("in pool {pool}")));
+        parts.extend(spec.after.iter().map(|job| format!("after job {job}")));
+        print_line(parts.join(", "))?;
+        let errors = launch.error.as_ref().map(|pattern| format!(", errors: {}", word(pattern))).unwrap_or_default();
+        print_line(format!("output: {}{errors}", word(&launch.output)))
+    }
 }
 
 /// As one would type it, after the variables that carry a shell string's values.
-fn command_line(values: &Values, command: &Command) -> String {
-    let argv = values.argv(command);
+fn command_line(values: &Values, argv: &[String]) -> String {
     let used = values.variables().into_iter().filter(|(name, _)| argv.iter().any(|word| word.contains(name)));
     let assignments = used.map(|(name, value)| format!("{name}={}", word(&value)));
     assignments.chain(argv.iter().map(|argument| word(argument))).collect::<Vec<_>>().join(" ")

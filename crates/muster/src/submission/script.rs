@@ -65,7 +65,8 @@ pub fn prepare(flags: &JobFlags, path: &str, arguments: &[String], location: &Lo
     if !exports {
         export_named(&mut job, &batch, path)?;
     }
-    let mut submission = Submission::of(job, flags.dry_run, location)?;
+    keep_as_text(&mut job, flags, path);
+    let mut submission = Submission { script: Some(path.to_owned()), ..Submission::of(job, flags.dry_run, location)? };
     if exports {
         let variables = exported(submission.spec(), &batch);
         if has_pools && !variables.is_empty() {
@@ -78,17 +79,6 @@ pub fn prepare(flags: &JobFlags, path: &str, arguments: &[String], location: &Lo
         Arc::make_mut(&mut submission.job.spec.run).base_env = Some(variables);
     }
     Ok(submission)
-}
-
-/// For `--dry-run`, whose commands show only the launcher: the script, and what else its directives became.
-pub fn summary(spec: &JobSpec) -> Option<String> {
-    let first_line = spec.run.env.get(SCRIPT_VARIABLE)?.lines().next()?;
-    let mut parts = vec![format!("batch script: {first_line}")];
-    parts.extend(spec.run.timeout.map(|limit| format!("timeout {limit}")));
-    parts.extend(spec.max_parallel.map(|most| format!("{most} at once")));
-    parts.extend(spec.needs.pool.iter().map(|pool| format!("in pool {pool}")));
-    parts.extend(spec.after.iter().map(|job| format!("after job {job}")));
-    Some(parts.join(", "))
 }
 
 /// The text, and a warning if its encoding is a guess.
@@ -123,7 +113,7 @@ fn job(flags: &JobFlags, batch: &Batch, arguments: &[String], has_pools: bool) -
     flags.apply(&mut draft)?;
     let mut job = draft.finish()?;
 
-    let is_array = batch.keys.iter().any(|(key, _)| *key == "array") || flags.array.is_some() || flags.each.is_some();
+    let is_array = batch.is_array() || flags.array.is_some() || flags.each.is_some();
     // Only with --each are the arguments templates, as they are how a script is told its row.
     let command = match flags.each {
         Some(_) if !arguments.is_empty() => {
@@ -141,6 +131,18 @@ fn job(flags: &JobFlags, batch: &Batch, arguments: &[String], has_pools: bool) -
     }
     run.env.insert(SCRIPT_VARIABLE.to_owned(), slurm::protect(&batch.script));
     Ok(job)
+}
+
+/// A script knows nothing of templates, so only what a flag gave is one.
+fn keep_as_text(job: &mut JobFile, flags: &JobFlags, path: &str) {
+    let (run, has_parameters) = (Arc::make_mut(&mut job.spec.run), flags.each.is_some());
+    let is_of_a_flag = |name: &str| flags.env.iter().any(|entry| entry.split('=').next() == Some(name));
+    let protected = slurm::protect_values(run.env.iter_mut().filter(|(name, _)| !is_of_a_flag(name)), has_parameters);
+    run.env.extend(protected);
+    if flags.workdir.is_none() && run.workdir.as_ref().is_some_and(|folder| slurm::is_template(folder, has_parameters))
+    {
+        job.warnings.push(format!("{path}: the working folder's name has double braces, which Muster fills in"));
+    }
 }
 
 /// The caller's variables that may leave this process. Muster's own can hold a database's password or a webhook.

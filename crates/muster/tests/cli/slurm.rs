@@ -3,6 +3,7 @@
 use std::fs;
 
 use muster_testkit::{Cluster, wait_for};
+use serde_json::json;
 
 use crate::{MUSTER, assert_refused, local, remote, sorted_lines};
 
@@ -171,6 +172,40 @@ fn a_dry_run_shows_what_the_directives_and_flags_became() {
 }
 
 #[test]
+fn a_dry_run_shows_the_script_as_it_will_run() {
+    let cluster = local();
+    cluster.write("a.sh", "#!/bin/sh -e\n#SBATCH -a 4 -e %j.err\n");
+    cluster.write("gang.sh", "#!/bin/sh\n#SBATCH -N2\n");
+    cluster.muster(&["import", "gang.sh", "--out", "."]).success();
+    let submit = ["submit", "a.sh", "a {{index}}", "--dry-run"];
+
+    let array = cluster.muster(&submit).success().text();
+    let gang = cluster.muster(&["submit", "-f", "gang.job.yaml", "--dry-run"]).success().text();
+
+    assert!(array.contains("\noutput: slurm-%A_%a.out, errors: %j.err\n"), "{array}");
+    assert!(array.contains("  task 4: SLURM_ARRAY_TASK_ID=4 /bin/sh -e a.sh 'a {{index}}'\n"), "{array}");
+    assert!(gang.contains("  rank 0: /bin/sh SCRIPT\n  rank 1: waits for srun\n"), "{gang}");
+    assert_eq!(cluster.json(&submit)["first"][0]["command"], json!(["/bin/sh", "-e", "a.sh", "a {{index}}"]));
+}
+
+#[test]
+fn a_name_and_exported_values_stay_text() {
+    let cluster = local();
+    let script = r#"#!/bin/sh
+#SBATCH -J n{{index}} -o %x-%r --export=ALL,A={{index}},B={\\{{line}},C=x --mem-per-cpu=512
+srun printenv SLURM_JOB_NAME A B C SLURM_MEM_PER_CPU
+"#;
+    cluster.write("a.sh", script);
+    cluster.write("rows", "row\n");
+    cluster.muster(&["import", "a.sh", "--out", "."]).success();
+    let expected = |flag| ["n{{index}}", "{{index}}", r"{\{{line}}", flag, "512\n"].join("\n");
+
+    cluster.muster(&["run", "a.sh", "--each", "rows", "--env", "C={{line}}"]).success();
+    assert_eq!(read(&cluster, "n{{index}}-0"), expected("row"));
+    assert_eq!(cluster.muster(&["run", "-f", "a.job.yaml"]).success().text(), expected("x"));
+}
+
+#[test]
 fn what_would_run_wrongly_is_refused() {
     let cluster = local();
     for (script, cause) in [
@@ -178,6 +213,7 @@ fn what_would_run_wrongly_is_refused() {
         ("#SBATCH -c1\n", "starts with a line such as #!/bin/bash"),
         ("#!/bin/sh\n#SBATCH --begin=now+1hour\n", "bad.sh:2: the script cannot run with --begin"),
         ("#!/bin/sh\n\n#SBATCH -d afterany:3\n", "bad.sh:3: the script cannot run with --dependency"),
+        ("#!/bin/sh\n#SBATCH --export=MUSTER_NODE=a\n", "bad.sh:2: the script cannot run with MUSTER_NODE"),
         ("#!/bin/sh\n#SBATCH -t soon\n", "bad.sh:2: --time"),
     ] {
         cluster.write("bad.sh", script);

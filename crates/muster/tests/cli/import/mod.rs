@@ -227,8 +227,10 @@ fn the_report_names_each_secret_and_each_text_that_a_job_would_expand() {
         "jobs",
         "job_specifications:\n- id: j\n  environment_variables: {A: 'x{{index}}'}\n  tasks: [{command: a}]",
     );
-    let report = cluster.muster(&words("import d.yaml jobs --out new")).success().text();
+    cluster.write("s.sh", "#!/bin/sh\n#SBATCH --export=A_TOKEN=hush\n");
+    let report = cluster.muster(&words("import d.yaml jobs s.sh --out new")).success().text();
 
+    assert_has(&report, &["s.sh:2: A_TOKEN is taken for a secret", "muster secret set HPARAM_API_KEY\n"]);
     assert_has(&report, &["d.yaml:4: hyperparameters.api_key is taken for a secret", "other text for lr in double"]);
     assert_eq!(report.matches("other text for index in double braces").count(), 2, "{report}");
     assert_has(
