@@ -24,6 +24,8 @@ pub struct Nodes {
     all: ById<NodeId, Node>,
     /// The newest node of each name.
     by_name: BTreeMap<String, NodeId>,
+    /// `by_name` without the removed nodes, which a spot pool gathers without end.
+    listed: BTreeMap<String, NodeId>,
     by_credential: BTreeMap<Digest, NodeId>,
     links: ById<LinkId, Caller>,
     pub on_probation: BTreeSet<NodeId>,
@@ -100,7 +102,7 @@ impl Nodes {
 
     /// Those that have not been removed, by name.
     pub fn listed(&self) -> impl Iterator<Item = &Node> {
-        self.by_name.values().filter_map(|id| self.get(*id)).filter(|node| !node.is_removed())
+        self.listed.values().filter_map(|id| self.get(*id))
     }
 
     pub fn speaking_on(&self, link: LinkId) -> Option<NodeId> {
@@ -120,8 +122,8 @@ impl Nodes {
     }
 
     fn insert(&mut self, record: NodeRecord) {
-        let id = record.id;
-        self.by_name.entry(record.name.clone()).and_modify(|newest| *newest = id.max(*newest)).or_insert(id);
+        let (id, name) = (record.id, record.name.clone());
+        self.by_name.entry(name.clone()).and_modify(|newest| *newest = id.max(*newest)).or_insert(id);
         self.by_credential.insert(record.credential, id);
         self.on_probation.extend(matches!(record.doubt, Some(Doubt::Probation(_))).then_some(id));
         let node = Node {
@@ -140,6 +142,14 @@ impl Nodes {
             announced: NodeState::Preparing,
         };
         self.all.insert(id, node);
+        self.relist(name);
+    }
+
+    fn relist(&mut self, name: String) {
+        match self.named(&name).filter(|node| !node.is_removed()).map(|node| node.record.id) {
+            Some(id) => self.listed.insert(name, id),
+            None => self.listed.remove(&name),
+        };
     }
 }
 
@@ -249,6 +259,7 @@ impl Core {
         }
         if node.record != before {
             self.gate.batch().nodes.insert(id, node.record.clone());
+            self.nodes.relist(before.name);
         }
     }
 
