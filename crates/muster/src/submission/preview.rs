@@ -17,8 +17,14 @@ impl Submission {
         let tasks = spec.indexes.count();
         if form.json {
             let first = self.first_tasks().map(|(index, params)| {
-                let (command, _) = self.command(&Values { index, params: &params });
-                json!({"index": index, "command": command, "params": params.into_iter().collect::<serde_json::Value>()})
+                let values = Values { index, params: &params };
+                let (command, (script, launch)) = (values.argv(&spec.run.command), self.command(&values));
+                let params: serde_json::Value = params.into_iter().collect();
+                let mut task = json!({"index": index, "command": command, "params": params});
+                if launch.is_some() {
+                    task["script"] = script.into();
+                }
+                task
             });
             terminal::print_json(&json!({"name": spec.name, "tasks": tasks, "first": first.collect::<Vec<_>>()}))?;
             return Ok(Exit::Success);

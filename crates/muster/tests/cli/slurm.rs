@@ -185,7 +185,9 @@ fn a_dry_run_shows_the_script_as_it_will_run() {
     assert!(array.contains("\noutput: slurm-%A_%a.out, errors: %j.err\n"), "{array}");
     assert!(array.contains("  task 4: SLURM_ARRAY_TASK_ID=4 /bin/sh -e a.sh 'a {{index}}'\n"), "{array}");
     assert!(gang.contains("  rank 0: /bin/sh SCRIPT\n  rank 1: waits for srun\n"), "{gang}");
-    assert_eq!(cluster.json(&submit)["first"][0]["command"], json!(["/bin/sh", "-e", "a.sh", "a {{index}}"]));
+    let first = &cluster.json(&submit)["first"][0];
+    assert_eq!(first["script"], json!(["/bin/sh", "-e", "a.sh", "a {{index}}"]));
+    assert_eq!(first["command"][1], "slurm-script");
 }
 
 #[test]
