@@ -92,7 +92,8 @@ impl HttpSend for Host {
 impl CommandExecute for Host {
     async fn command_execute(&self, program: &str, args: &[&str]) -> Result<CommandOutput> {
         let mut command = tokio::process::Command::new(program);
-        let output = command.args(args).stdin(Stdio::null()).kill_on_drop(true).output().await;
+        let output =
+            command.args(args).env_remove("MUSTER_TOKEN").stdin(Stdio::null()).kill_on_drop(true).output().await;
         let output = output.map_err(|error| Error::unexpected(format!("cannot run {program}: {error}")))?;
         Ok(CommandOutput { status: output.status.code().unwrap_or(-1), stdout: output.stdout, stderr: output.stderr })
     }
