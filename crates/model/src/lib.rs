@@ -23,6 +23,7 @@ pub mod names;
 pub mod notify;
 mod pool;
 pub mod pool_file;
+pub mod quoting;
 pub mod records;
 mod resources;
 pub mod scaling;

@@ -1,10 +1,10 @@
 //! Values in the words of people.
 
-use std::{borrow::Cow, time::Duration};
+use std::time::Duration;
 
 use jiff::{Timestamp, tz::TimeZone};
 use muster_model::TaskCounts;
-pub use muster_model::{counted as count, number};
+pub use muster_model::{counted as count, number, quoting::word as shell_word};
 use muster_protocol::api::Job;
 use serde_json::Value;
 
@@ -75,16 +75,6 @@ pub fn run_time(job: &Job) -> Option<Duration> {
     Some(job.ended.unwrap_or_else(Timestamp::now).duration_since(job.started?).try_into().unwrap_or_default())
 }
 
-/// Quoted as a shell would need it.
-pub fn shell_word(word: &str) -> Cow<'_, str> {
-    let is_plain = |character: char| character.is_alphanumeric() || "-_./:=,+@%".contains(character);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''")).into()
-    }
-}
-
 /// A value of a job or pool file, much as it would be typed after a flag.
 pub fn plain(value: &Value) -> String {
     let word = |value: &Value| match value {
@@ -118,10 +108,5 @@ mod tests {
         assert_eq!([2500.4, 0.5, 0.001].map(rate), ["2,500 tasks/s", "30 tasks/min", "3.6 tasks/h"]);
         let durations = [40, 2500, 61_000, 3_720_000, 90_000_000].map(Duration::from_millis);
         assert_eq!(durations.map(duration), ["40ms", "2.5s", "1m01s", "1h02m", "1d01h"]);
-    }
-
-    #[test]
-    fn a_word_is_quoted_only_if_it_must_be() {
-        assert_eq!(["a/b.txt", "", "it's $x"].map(shell_word), ["a/b.txt", "''", r"'it'\''s $x'"]);
     }
 }

@@ -11,7 +11,10 @@
 
 use std::{fs::File, process::Command, time::Instant};
 
-use muster_model::scaling::{CallError, Sighting};
+use muster_model::{
+    quoting,
+    scaling::{CallError, Sighting},
+};
 
 use super::{Ssh, binary::Binary};
 use crate::{
@@ -123,7 +126,7 @@ impl Host<'_> {
         let script = format!(r#"say() {{ echo; echo "{SAYS}$1"; }}; {}"#, script.replace('\n', ""));
         let own = format!("{}/{}/{}", self.ssh.folder, self.ssh.site, self.name.replace('/', "+"));
         let words = [script.as_str(), "sh", &self.ssh.folder, &own].into_iter().chain(arguments.iter().copied());
-        let words: Vec<_> = words.map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
+        let words: Vec<_> = words.map(quoting::quoted).collect();
 
         let mut command = Command::new("ssh");
         command.args(FIXED).args(&self.ssh.options).args(DEFAULTS);

@@ -8,6 +8,7 @@ use std::{
 
 use muster_model::{
     cloud::METADATA_URL,
+    quoting::quoted,
     scaling::{ClusterTag, Machine, ProviderKind},
 };
 use muster_protocol::boot;
@@ -102,8 +103,4 @@ impl Invitations {
     fn token(&self, machine: &str) -> Token {
         Token::derive(self.authority, &self.secret, machine)
     }
-}
-
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }
