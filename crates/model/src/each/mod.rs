@@ -6,7 +6,7 @@ mod jsonl;
 mod lines;
 #[cfg(test)]
 mod tests;
-mod title;
+pub(crate) mod title;
 
 use std::io::Read;
 
@@ -68,8 +68,22 @@ impl<R: Read> Reader<R> {
 
     /// `is_wanted` knows the names of some columns, by which a header is told from a title above it.
     pub fn wanting(file_name: &str, input: R, is_wanted: &dyn Fn(&str) -> bool) -> Result<Self, EachError> {
+        Self::open(file_name, &|extension| has_extension(file_name, extension), input, is_wanted)
+    }
+
+    /// As [`Self::wanting`], for a table of any name.
+    pub(crate) fn of_table(file_name: &str, input: R, is_wanted: &dyn Fn(&str) -> bool) -> Result<Self, EachError> {
+        Self::open(file_name, &|extension| extension == "csv", input, is_wanted)
+    }
+
+    /// `is` says whether the file has the format of an ending.
+    fn open(
+        file_name: &str,
+        is: &dyn Fn(&str) -> bool,
+        input: R,
+        is_wanted: &dyn Fn(&str) -> bool,
+    ) -> Result<Self, EachError> {
         let (mut lines, mut header) = (Lines::new(file_name, input), Header::First);
-        let is = |extension| has_extension(file_name, extension);
         let empty = || EachError::new(file_name, None, "the file has no rows");
         let (format, columns, first) = if is("csv") || is("tsv") {
             header = delimited::find_header(&mut lines, is("tsv"), is_wanted)?;

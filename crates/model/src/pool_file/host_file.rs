@@ -2,7 +2,7 @@
 
 use super::hosts;
 use crate::{
-    each::Reader,
+    each::{LINE, Reader, title},
     wording::{has_extension, place, quoted},
 };
 
@@ -23,10 +23,22 @@ fn rank(column: &str) -> Option<usize> {
     position(COLUMNS, column)
 }
 
+/// A spreadsheet saves a table of tabs as `.txt`. No host has a separator in its name, so its header gives it away.
+fn has_header_of_table(file_name: &str, bytes: &[u8]) -> bool {
+    let is_header = |row: Vec<String>| {
+        let cells: Vec<_> = hosts::without_comment(&row[0]).split([',', ';', '\t']).collect();
+        cells.len() > 1 && cells.into_iter().any(|cell| rank(cell).is_some() && position(UNCLEAR, cell).is_none())
+    };
+    let lines = Reader::new(file_name, bytes).ok().filter(|reader| reader.columns() == [LINE]);
+    lines.into_iter().flatten().take(title::LINES).flatten().any(is_header)
+}
+
 /// Each entry with its place in the file.
 pub fn entries(file_name: &str, bytes: &[u8]) -> Result<Vec<(String, String)>, String> {
-    let is_table = has_extension(file_name, "csv") || has_extension(file_name, "tsv");
-    let mut reader = Reader::wanting(file_name, bytes, &|name| rank(name).is_some()).map_err(|e| e.to_string())?;
+    let is_named_table = has_extension(file_name, "csv") || has_extension(file_name, "tsv");
+    let is_table = is_named_table || has_header_of_table(file_name, bytes);
+    let open = if is_table && !is_named_table { Reader::of_table } else { Reader::wanting };
+    let mut reader = open(file_name, bytes, &|name| rank(name).is_some()).map_err(|error| error.to_string())?;
     let ranked = reader.columns().iter().enumerate().filter_map(|(at, name)| Some((rank(name)?, at)));
     let column = match ranked.min() {
         Some((_, at)) => at,
@@ -36,14 +48,14 @@ pub fn entries(file_name: &str, bytes: &[u8]) -> Result<Vec<(String, String)>, S
             return Err(format!("{header}: no column is named `host`; name it so in a header, or use a .txt file"));
         }
     };
-    let (mut entries, mut is_first) = (Vec::new(), true);
+    let (mut entries, mut may_head) = (Vec::new(), true);
     while let Some(row) = reader.next() {
         let row = row.map_err(|error| error.to_string())?;
         let entry = hosts::without_comment(&row[column]);
         if entry.is_empty() {
             continue;
         }
-        let (at, may_head) = (place(file_name, Some(reader.line())), std::mem::take(&mut is_first));
+        let at = place(file_name, Some(reader.line()));
         let is_unclear = position(UNCLEAR, entry).is_some();
         let is_heading = may_head && !is_unclear && (rank(entry).is_some() || position(HEADINGS, entry).is_some());
         if is_heading && is_table {
@@ -53,8 +65,11 @@ pub fn entries(file_name: &str, bytes: &[u8]) -> Result<Vec<(String, String)>, S
             let fix = "remove it, or else put a line `host` above it";
             return Err(format!("{at}: {} may be a heading or a host; {fix}", quoted(entry)));
         }
-        if !is_heading {
-            entries.push((at, entry.to_owned()));
+        // Several words are no host. They are a title if a heading follows, and are refused later if none does.
+        may_head &= !is_heading && !is_table && entry.contains(' ');
+        match is_heading {
+            true => entries.clear(),
+            false => entries.push((at, entry.to_owned())),
         }
     }
     Ok(entries)
