@@ -57,12 +57,6 @@ impl Core {
             self.explain_gang(job, &mut why);
         } else if job.blame.is_paused() || job.is_held_by_blame() {
             self.explain_pause(job, &mut why);
-            why.next.extend(
-                job.progress
-                    .held
-                    .is_none()
-                    .then(|| "if its tasks are meant to fail this often, submit it with `brake: false`".to_owned()),
-            );
         } else if job.ready() > 0 && counts.running > 0 {
             why.evidence.push(format!("{} running; the others: {}", counts.running, self.why_unplaced(job)));
         } else if job.fresh() > 0 && job.header.spec.max_parallel.is_some_and(|most| job.out() >= most) {
@@ -91,7 +85,8 @@ impl Core {
         why.evidence.push(format!("safe in the queue: {}", counted(job.progress.counts.pending, "task")));
         if let Some(pause) = &job.blame.pause {
             let failed: u32 = job.blame.brakes.values().map(|brake| brake.failed_probes).sum();
-            why.evidence.push(format!("{} picked at random failed too", counted(failed, "task")));
+            why.evidence
+                .extend((failed > 0).then(|| format!("{} picked at random failed too", counted(failed, "task"))));
             let wait = roughly(pause.next_round.left(self.liveness.now()));
             why.next.push(format!("the next probe starts in {wait}; as soon as one works, the job goes on by itself"));
         }
@@ -106,6 +101,10 @@ impl Core {
                 "the nodes are prepared again at intervals; {HOLD_AFTER_REPAIRS} after that has not helped, the job is held"
             )),
             _ => {}
+        }
+        // A node that fails its checks takes no task, with or without the brake.
+        if job.progress.held.is_none() && repairing == 0 {
+            why.next.push("if its tasks are meant to fail this often, submit it with `brake: false`".to_owned());
         }
     }
 
