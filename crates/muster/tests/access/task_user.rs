@@ -172,6 +172,11 @@ fn they_work_with_a_data_folder_that_the_user_cannot_reach_and_leave_nothing() {
     assert_eq!([cluster.home(), agent.data_dir().into()].map(|it| fs::metadata(it).unwrap().mode() & 0o77), [0, 0]);
     agent.restart();
     wait_for("the tasks' folder to go", || !lent.exists());
+
+    let lent = PathBuf::from(run(&cluster, &[], "dirname $PWD").trim());
+    agent.kill();
+    wait_for("the keepers to leave", || cluster.keepers().is_empty());
+    assert!(!lent.exists(), "{lent:?} stays for an agent that may never come");
 }
 
 #[test]
