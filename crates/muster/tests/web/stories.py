@@ -192,10 +192,10 @@ def live(page, go):
 
 
 def in_short_pages(route):
-    """As a server answers whose output lies in many small segments."""
+    """As a server answers whose output lies in many small segments, and whose task prints on and on."""
     answer = route.fetch()
-    is_last = len(answer.body()) <= 5000 and answer.headers["muster-complete"] == "true"
-    route.fulfill(body=answer.body()[:5000], headers={"muster-complete": json.dumps(is_last)})
+    headers = {"muster-complete": "false", "muster-length": answer.headers["muster-length"]}
+    route.fulfill(body=answer.body()[:5000] or b"more", headers=headers)
 
 
 def hostile(page, text):

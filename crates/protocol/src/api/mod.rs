@@ -27,6 +27,8 @@ pub use self::{
 pub const ATTEMPT_HEADER: &str = "muster-attempt";
 /// On a page of a log: `true` if no byte can follow this page.
 pub const COMPLETE_HEADER: &str = "muster-complete";
+/// On a page of a log: how many bytes the log has so far.
+pub const LENGTH_HEADER: &str = "muster-length";
 /// On every answer of a server that does not lead. It has carried nothing out.
 pub const STANDBY_HEADER: &str = "muster-standby";
 /// The most entries that one page of a list holds, and the default.

@@ -42,6 +42,7 @@ struct Page {
     attempt: Option<(u32, AssignmentId)>,
     bytes: Vec<u8>,
     complete: bool,
+    length: u64,
 }
 
 /// Up to 4 MiB of an attempt's output
@@ -54,6 +55,7 @@ struct Page {
     responses((status = 200, body = Binary, content_type = "application/octet-stream", headers(
         ("Muster-Attempt" = u32, description = "The attempt that the bytes belong to; absent before the first"),
         ("Muster-Complete" = bool, description = "Whether no byte can follow this page"),
+        ("Muster-Length" = u64, description = "How many bytes the log has so far"),
     )))
 )]
 pub async fn page(
@@ -93,6 +95,7 @@ fn read_page(view: &View<'_>, packs: &Packs, id: TaskId, stream: Stream, query: 
     Ok(Page {
         attempt: attempt.map(|attempt| (attempt.number, attempt.record.assignment)),
         complete: ended && query.offset.saturating_add(bytes.len() as u64) >= source.length(),
+        length: source.length(),
         bytes,
     })
 }
@@ -101,7 +104,7 @@ impl IntoResponse for Page {
     fn into_response(self) -> Response {
         let complete = if self.complete { "true" } else { "false" };
         let attempt = self.attempt.map(|(number, _)| [(api::ATTEMPT_HEADER, HeaderValue::from(number))]);
-        ([(api::COMPLETE_HEADER, complete)], attempt, self.bytes).into_response()
+        ([(api::COMPLETE_HEADER, complete)], [(api::LENGTH_HEADER, self.length)], attempt, self.bytes).into_response()
     }
 }
 

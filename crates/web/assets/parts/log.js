@@ -105,7 +105,7 @@ export class Stream extends Lines {
 
   async page(offset) {
     const { headers, bytes } = await request("GET", this.route, { query: { attempt: this.attempt, offset } });
-    return { bytes, isLast: headers.get("muster-complete") === "true" };
+    return { bytes, isLast: headers.get("muster-complete") === "true", length: Number(headers.get("muster-length")) };
   }
 
   /** Whether more is waiting. */
@@ -120,14 +120,15 @@ export class Stream extends Lines {
     return !isLast && bytes.byteLength >= (isRunning ? FULL_PAGE : 1);
   }
 
-  /** Every byte so far, unchanged. A short page need not be the last. */
+  /** Every byte so far, unchanged. A short page need not be the last, and a running task may never pause. */
   async download(name) {
     try {
       const pages = [];
-      for (let offset = 0, isOver = false; !isOver; ) {
-        const { bytes, isLast } = await this.page(offset);
+      for (let offset = 0, end = Infinity; offset < end; ) {
+        const { bytes, length } = await this.page(offset);
+        if (bytes.byteLength === 0) break;
         pages.push(bytes);
-        [offset, isOver] = [offset + bytes.byteLength, isLast || bytes.byteLength === 0];
+        [offset, end] = [offset + bytes.byteLength, Math.min(end, length)];
       }
       save(name, pages);
     } catch (problem) {
