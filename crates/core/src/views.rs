@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_model::{
-    AssignmentId, Gpus, NodeId, NodeState, PoolSpec, Resources, TaskState,
+    AssignmentId, Gpus, JobId, NodeId, NodeState, PoolSpec, Resources, TaskState,
     records::{Digest, JobProgress, Standing},
     scaling::{MachinePhase, Money},
 };
@@ -27,6 +27,10 @@ pub fn ended_reason(progress: &JobProgress) -> Option<String> {
 impl Core {
     pub fn has_unfinished_jobs(&self) -> bool {
         !self.jobs.active.is_empty()
+    }
+
+    pub fn is_job_open(&self, id: JobId) -> bool {
+        self.jobs.active.contains_key(&id)
     }
 
     pub fn nodes(&self) -> Vec<api::Node> {

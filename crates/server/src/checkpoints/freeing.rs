@@ -16,8 +16,6 @@ use crate::{
 const INTERVAL: Duration = Duration::from_secs(60);
 /// Besides its checkpoint, a task's prefix holds only what nodes failed to remove.
 const MOST_ARCHIVES: usize = 100_000;
-/// Under `checkpoint_to`: the job's, and the task's in that.
-const OWN_FOLDERS: usize = 2;
 
 /// What fails is tried again in the next round.
 pub async fn run(parts: Arc<Parts>) {
@@ -42,7 +40,7 @@ async fn free_spent(parts: &Parts, storage: &Storage) -> Result<()> {
                 let _turn = parts.vault.turn_to_remove().await;
                 parts.checkpoints.with(move |shelves| shelves.remove_task(task)).await?;
             }
-            Some(prefix) => match empty(storage, prefix).await {
+            Some(prefix) => match empty(storage, prefix, spent_folders(parts, task.job).await).await {
                 Ok(()) | Err(Error::Missing(_)) => {}
                 // Other jobs may use other stores.
                 Err(Error::Down(_)) => {
@@ -70,7 +68,8 @@ pub async fn discard(parts: Arc<Parts>, checkpoints: Vec<(TaskId, Checkpoint)>) 
             }
             Some(location) => {
                 let storage = storage.get_or_insert_with(|| Storage::new(Settings::from_environment()));
-                storage.delete_and_prune(&location, OWN_FOLDERS).await.map_err(|error| format!("{location}: {error}"))
+                let folders = spent_folders(&parts, task.job).await;
+                storage.delete_and_prune(&location, folders).await.map_err(|error| format!("{location}: {error}"))
             }
         };
         if let Err(cause) = removed {
@@ -79,9 +78,15 @@ pub async fn discard(parts: Arc<Parts>, checkpoints: Vec<(TaskId, Checkpoint)>) 
     }
 }
 
-async fn empty(storage: &Storage, prefix: &Location) -> muster_storage::Result<()> {
+/// Under `checkpoint_to`, a task's folder is in its job's. That one stays while another task may make a folder in it,
+/// since an agent of an earlier release would lose that checkpoint.
+async fn spent_folders(parts: &Parts, job: JobId) -> usize {
+    if parts.core.query(move |core| core.is_job_open(job)).await.unwrap_or(true) { 1 } else { 2 }
+}
+
+async fn empty(storage: &Storage, prefix: &Location, folders: usize) -> muster_storage::Result<()> {
     for object in storage.list(prefix, MOST_ARCHIVES).await? {
-        storage.delete_and_prune(&object.location, OWN_FOLDERS).await?;
+        storage.delete_and_prune(&object.location, folders).await?;
     }
     Ok(())
 }
