@@ -64,6 +64,7 @@ impl Inherited {
         let replaced = |name: &str| {
             name.starts_with("MUSTER_PARAM_")
                 || name == EXEC_VARIABLE
+                || name == crate::open_files::VARIABLE
                 || gang::is_of_another_gang(name, is_a_members)
                 || SET_FOR_EACH_TASK.contains(&name)
                 || run.env.contains_key(name)

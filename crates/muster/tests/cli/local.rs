@@ -32,7 +32,12 @@ fn it_keeps_no_pipe_or_folder_of_its_first_client() {
 
 #[test]
 fn its_tasks_get_the_limit_on_open_files_that_it_began_with() {
-    assert_eq!(shell(&local(), "ulimit -Sn 321; muster run --command 'ulimit -Sn'").success().text(), "321\n");
+    let cluster = local();
+    assert_eq!(shell(&cluster, "ulimit -Sn 321; muster run --command 'ulimit -Sn'").success().text(), "321\n");
+
+    cluster.write("here.yaml", "{name: here, provider: {type: local}, max: 1}");
+    cluster.muster(&words("pool apply -f here.yaml")).success();
+    assert_eq!(shell(&cluster, "muster run --pool here --command 'ulimit -Sn'").success().text(), "321\n");
 }
 
 #[test]

@@ -23,7 +23,7 @@ use muster_keeper::{
     cgroups::Cgroups,
     holds_token,
     layout::{Layout, create_private_file, create_private_folder},
-    leftovers, processes, remains, remove_tree,
+    leftovers, open_files, processes, remains, remove_tree,
 };
 use muster_model::scaling::{CallError, MachineState, Sighting};
 use rustix::io::Errno;
@@ -102,6 +102,7 @@ impl MachineFolder {
             }
         }
         command.arg0("muster").args(["agent", "--supervise", "--data-dir"]).arg(self.path.join("data"));
+        open_files::hand_down(&mut command);
         command.envs(&orders.env).env(MACHINE_VARIABLE, &self.path);
         command.current_dir("/").stdin(alive).stdout(log.try_clone()?).stderr(log).spawn().map(reap_later)
     }
