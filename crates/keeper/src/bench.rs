@@ -48,9 +48,9 @@ impl Bench {
     }
 
     /// For a keeper that leaves. No agent may ever come for a folder outside the slot, whose link can be deleted with the
-    /// data folder.
+    /// data folder. But an agent removes abandoned folders by their paths, so their parent's name must stay taken.
     pub fn clear(&self) {
-        if self.lent != self.slot.path {
+        if self.lent != self.slot.path && lent::abandoned_in(&self.lent).is_empty() {
             // An agent that does come tries again, and gives the cause.
             let _ = lent::give_up(&self.slot, &self.lent);
         }

@@ -16,6 +16,7 @@ use muster_user::User;
 use crate::{
     layout::{Slot, create_private_file},
     remove_tree,
+    workdir::ABANDONED,
 };
 
 const LINK: &str = "lent";
@@ -54,6 +55,13 @@ pub fn remove(slot: &Slot) -> io::Result<()> {
         Ok(folder) if folder.ends_with(name(slot)?) => give_up(slot, &folder),
         _ => Ok(()),
     }
+}
+
+/// The working folders in a lent one that a keeper could not remove.
+pub fn abandoned_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let notes = entries.filter(|path| path.extension().is_some_and(|it| it == ABANDONED));
+    notes.map(|note| note.with_extension("")).filter(|folder| folder.symlink_metadata().is_ok()).collect()
 }
 
 /// The link goes too, since anybody may take the folder's name.

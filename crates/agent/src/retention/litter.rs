@@ -8,7 +8,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use muster_keeper::{ABANDONED, layout::Layout, lent, remove_tree};
+use muster_keeper::{layout::Layout, lent, remove_tree};
 use rustix::process::geteuid;
 
 use super::{Retention, shelf};
@@ -52,13 +52,12 @@ fn is_a_clusters(path: &Path) -> bool {
     name.len() == 16 && name.iter().all(u8::is_ascii_hexdigit) && path.join("identity.json").is_file()
 }
 
-fn abandoned_workdirs(slot: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    // In a public place that the system has cleaned, the name may be another user's by now.
+fn abandoned_workdirs(slot: &Path) -> Vec<PathBuf> {
+    let lent = lent::folder_of(slot);
+    let abandoned = lent::abandoned_in(&lent);
+    // In a public place, the name may have become another user's at any time up to that listing.
     let is_own = |found: fs::Metadata| found.is_dir() && found.uid() == geteuid().as_raw();
-    let lent = Some(lent::folder_of(slot)).filter(|lent| lent == slot || lent.symlink_metadata().is_ok_and(is_own));
-    let notes = lent.into_iter().flat_map(|lent| entries(&lent));
-    let notes = notes.filter(|path| path.extension().is_some_and(|it| it == ABANDONED));
-    notes.map(|note| note.with_extension("")).filter(|folder| folder.symlink_metadata().is_ok())
+    if lent == slot || lent.symlink_metadata().is_ok_and(is_own) { abandoned } else { Vec::new() }
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -68,6 +67,8 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::symlink;
+
+    use muster_keeper::ABANDONED;
 
     use super::*;
 
@@ -79,7 +80,7 @@ mod tests {
         lent::create(&slot, &at("public")).unwrap();
         let lent = lent::folder_of(&slot.path);
         fs::write(lent.join("work"), "").and(fs::write(lent.join("work").with_extension(ABANDONED), "")).unwrap();
-        assert_eq!(abandoned_workdirs(&slot.path).count(), 1);
+        assert_eq!(abandoned_workdirs(&slot.path).len(), 1);
 
         fs::rename(&lent, at("elsewhere")).and_then(|()| symlink(at("elsewhere"), &lent)).unwrap();
         sweep(&slot.layout, Retention::DEFAULT);
