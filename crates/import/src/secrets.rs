@@ -97,12 +97,18 @@ pub(crate) fn mark(name: Option<&str>) -> String {
 
 /// Whether a variable's value must not be copied.
 pub fn is_secret(name: &str, value: &str) -> bool {
-    is_secret_setting(name, value) || is_random(name, value) || hide(value) != value
+    is_secret_setting(name, value) || is_random(name, value) || !is_digest(name, value) && hide(value) != value
 }
 
 /// Whether the name says so, and the value is no ordinary one.
 pub(crate) fn is_secret_setting(name: &str, value: &str) -> bool {
     literal(value).is_some_and(|value| names_a_secret(name, value))
+}
+
+/// Choices such as `class_token: [learned, mean]` are short words, so for those only a name that is sure counts.
+pub(crate) fn is_secret_choice(name: &str, value: &str) -> bool {
+    let is_sure = names_a_secret(name, "1");
+    is_secret_setting(name, value) && (is_sure || value.len() >= 16)
 }
 
 /// Whether a path is where credentials are usually kept.
@@ -146,8 +152,8 @@ fn spaced(name: &str) -> String {
     spaced
 }
 
-/// Whether a variable holds a long, random mix of capitals, small letters and digits. Hexadecimal digits alone never
-/// count, as a key of that form cannot be told from a commit or an id.
+/// Whether a variable holds a long, random mix of capitals, small letters and digits. A long run of hexadecimal digits
+/// speaks against it, as a key of that form cannot be told from a commit or an id.
 fn is_random(name: &str, value: &str) -> bool {
     let bytes = literal(value).unwrap_or_default().trim_end_matches('=').as_bytes();
     let kinds = [u8::is_ascii_uppercase, u8::is_ascii_lowercase, u8::is_ascii_digit];
@@ -155,12 +161,24 @@ fn is_random(name: &str, value: &str) -> bool {
     // A capital and then a small letter is how words start.
     let is_jump = |pair: &&[u8]| matches!((kind(pair[0]), kind(pair[1])), (Some(one), Some(next)) if one != next && (one, next) != (0, 1));
     let signs = Vec::from_iter(bytes.iter().filter(|byte| !byte.is_ascii_alphanumeric()));
+    let is_id = |part: &[u8]| part.len() >= 12 && part.iter().all(u8::is_ascii_hexdigit);
     bytes.len() >= 32
+        && !bytes.split(|byte| !byte.is_ascii_alphanumeric()).any(is_id)
         && kinds.iter().all(|is| bytes.iter().any(is))
         && signs.len() * 8 <= bytes.len()
         && signs.iter().all(|sign| b"+/_-".contains(sign))
         && bytes.windows(2).filter(is_jump).count() * 10 >= bytes.len() * 3
-        && !spaced(name).split_whitespace().any(|word| PLACES.contains(&word) || DIGESTS.contains(&word))
+        && !has_word(name, PLACES)
+        && !has_word(name, DIGESTS)
+}
+
+/// In base64, a SHA-512 has the form of a storage account's key.
+fn is_digest(name: &str, value: &str) -> bool {
+    has_word(name, DIGESTS) && value.len() == 88 && value.ends_with("==")
+}
+
+fn has_word(name: &str, words: &[&str]) -> bool {
+    spaced(name).split_whitespace().any(|word| words.contains(&word))
 }
 
 /// The value's own text, unless it is a switch, a file that holds the secret, or a variable that does.
@@ -176,6 +194,7 @@ fn literal(value: &str) -> Option<&str> {
     let after_variable = value.strip_prefix('$').map(|name| name.trim_start_matches(is_name));
     let is_variable = value.starts_with("$(") || !is_quoted_text && after_variable == Some("");
     let is_file = FOLDERS.iter().any(|folder| value.starts_with(folder))
+        || [".json", ".yaml", ".yml", ".toml", ".pem"].iter().any(|ending| value.ends_with(ending))
         || !is_quoted_text && after_variable.is_some_and(|rest| rest.starts_with("/."))
         || value.starts_with(['/', '.', '$'])
             && value.contains('/')
@@ -204,7 +223,9 @@ pub fn hide(text: &str) -> Cow<'_, str> {
         }
     }
     let forms = FORMS.captures_iter(text).filter_map(|found| found.get_group(1));
-    spans.extend(forms.filter(|span| literal(&text[*span]).is_some()).map(|span| (span.range(), None)));
+    let before = |at: usize| text[..at].rsplit(|c: char| c.is_whitespace() || c == ';').next().unwrap_or_default();
+    let forms = forms.filter(|span| literal(&text[*span]).is_some() && !is_digest(before(span.start), &text[*span]));
+    spans.extend(forms.map(|span| (span.range(), None)));
     if spans.is_empty() {
         return Cow::Borrowed(text);
     }

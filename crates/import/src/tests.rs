@@ -61,6 +61,7 @@ fn secrets_are_told_from_what_only_looks_like_one() {
         "export GOOGLE_APPLICATION_CREDENTIALS=/etc/key.json; mkdir -p a",
         "train --target_key=label --partition-key=date pass=2 --max_token 512",
         "HF_TOKEN=${HF_TOKEN:-} A_TOKEN=${B:-$C} B_TOKEN=${B:?unset} C_TOKEN=/run/secrets/c",
+        "GOOGLE_CREDS=keys/sa.json tool --creds creds.json",
         "gcloud secrets versions access latest --secret=HF_TOKEN",
     ] {
         assert_eq!(secrets::hide(command), command);
@@ -110,6 +111,8 @@ fn a_secret_with_an_odd_name_is_told_by_its_form() {
     assert!(!secrets::is_secret("FOLDER_ID", random) && !secrets::is_secret("DATA_SHA256", random));
     for plain in [
         "9d9d726f0c4b1a7e8d3c2b5a6f7e8d9c0b1a2f3e",
+        "/data/BERT/86b5e0934494bd15c9632b12f734a8a67f723594",
+        "GPU-8a3b5c7d-1e2f-4a6b-9c0d-2e4f6a8b0c1d",
         "meta-llama/Llama-3.1-8B-Instruct-FP8-v2",
         "AutoModelForSequenceClassificationV2",
         "/scratch/a1/Run3B/x2/Ep10/ckPt9/b4/C5",
@@ -119,6 +122,9 @@ fn a_secret_with_an_odd_name_is_told_by_its_form() {
     }
     let swept = "entrypoint: a\nsearcher: {name: grid}\nhyperparameters: {api_key: {type: categorical, vals: [hush]}}";
     assert!(!assert_writes(swept, &[]).contains("hush"));
+    assert_writes(&swept.replace("api_key", "class_token").replace("hush", "mean"), &["class_token: [mean]"]);
+    let digest = made_up("", 86) + "==";
+    assert!(!secrets::is_secret("SHA512", &digest) && secrets::hide(&format!("SHA512={digest}")).contains(&digest));
 }
 
 #[test]
@@ -137,6 +143,19 @@ fn each_variable_of_an_export_is_accounted_for() {
     assert_eq!(Vec::from_iter(account::withheld(&settings).map(|setting| &setting.name)), ["A_TOKEN", "B_TOKEN"]);
 
     assert_writes("#!/bin/sh\n#SBATCH --export=ALL -D /a/{{index}}\n", &["--export (line 2)", "'/a/<FILL IN"]);
+}
+
+#[test]
+fn a_comma_in_an_exported_secret_gives_no_part_of_it_away() {
+    for value in ["hush1,9hush2", "hush1,hush2"] {
+        let script = format!("#!/bin/sh\n#SBATCH --export=ALL,DB_PASSWORD=\"{value}\"\n");
+        assert!(!assert_writes(&script, &["an item of --export (line 2)"]).contains("hush"), "{value}");
+    }
+}
+
+#[test]
+fn an_apostrophe_in_an_export_is_text() {
+    assert_writes("#!/bin/sh\n#SBATCH --export=\"ALL,A=it's,B=2\"\n", &["B: 2\n"]);
 }
 
 #[test]

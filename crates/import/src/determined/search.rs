@@ -95,7 +95,7 @@ fn flatten<'a>(prefix: &str, map: &At<'a>, parameters: &mut Vec<(String, At<'a>)
 
 fn choices(name: &str, at: &At, to: &str) -> Result<Yaml, ImportError> {
     let hidden =
-        |value: String| if secrets::is_secret_setting(name, &value) { secrets::mark(Some(name)) } else { value };
+        |value: String| if secrets::is_secret_choice(name, &value) { secrets::mark(Some(name)) } else { value };
     let values = Yaml::list(at.get("vals").items().iter().map(|value| hidden(value.take_as_text(to))));
     if values.is_empty() { Err(at.error("a categorical hyperparameter needs `vals`")) } else { Ok(values) }
 }

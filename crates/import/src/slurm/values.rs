@@ -156,12 +156,13 @@ pub fn export(text: &str) -> Export {
     Export { only: (!is_all).then(|| names.clone()), named: names, set, is_nil }
 }
 
-/// A comma in quotes is text, and only quotes around a whole item are taken off.
+/// A comma in quotes is text, as is a quote that is never closed. Only quotes around a whole item are taken off.
 fn items(list: &str) -> impl Iterator<Item = &str> {
-    let mut open = None;
-    let items = list.split(move |c| {
+    let (mut open, mut rest) = (None, list);
+    let items = list.split(move |c: char| {
+        rest = &rest[c.len_utf8()..];
         open = match (open, c) {
-            (None, '"' | '\'') => Some(c),
+            (None, '"' | '\'') if rest.contains(c) => Some(c),
             _ => open.filter(|quote| *quote != c),
         };
         c == ',' && open.is_none()
