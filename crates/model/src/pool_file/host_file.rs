@@ -25,12 +25,20 @@ fn rank(column: &str) -> Option<usize> {
 
 /// A spreadsheet saves a table of tabs as `.txt`. No host has a separator in its name, so its header gives it away.
 fn has_header_of_table(file_name: &str, bytes: &[u8]) -> bool {
-    let is_header = |row: Vec<String>| {
-        let cells: Vec<_> = hosts::without_comment(&row[0]).split([',', ';', '\t']).collect();
+    let is_header = |line: &str| {
+        let cells: Vec<_> = line.split([',', ';', '\t']).collect();
         cells.len() > 1 && cells.into_iter().any(|cell| rank(cell).is_some() && position(UNCLEAR, cell).is_none())
     };
     let lines = Reader::new(file_name, bytes).ok().filter(|reader| reader.columns() == [LINE]);
-    lines.into_iter().flatten().take(title::LINES).flatten().any(is_header)
+    let lines = lines.into_iter().flatten().take(title::LINES).flatten();
+    let mut lines = lines.map(|row| hosts::without_comment(&row[0]).to_owned());
+    lines.find(|line| is_header(line) || !line.is_empty() && !is_title(line)).is_some_and(|line| is_header(&line))
+}
+
+/// Unlike a host that has words after it, such as `gpu1 slots=4`.
+fn is_title(line: &str) -> bool {
+    let first_word = line.split_once(' ').map(|(first, _)| first.trim_end_matches([',', ':']));
+    first_word.is_some_and(|word| word.chars().all(char::is_alphabetic)) && !line.contains('=')
 }
 
 /// Each entry with its place in the file.
@@ -45,7 +53,11 @@ pub fn entries(file_name: &str, bytes: &[u8]) -> Result<Vec<(String, String)>, S
         None if !is_table && reader.columns().len() == 1 => 0,
         None => {
             let header = place(file_name, Some(reader.header_line()));
-            return Err(format!("{header}: no column is named `host`; name it so in a header, or use a .txt file"));
+            let fix = match is_table && !is_named_table {
+                true => "remove what is above the header",
+                false => "name it so in a header, or use a .txt file",
+            };
+            return Err(format!("{header}: no column is named `host`; {fix}"));
         }
     };
     let (mut entries, mut may_head) = (Vec::new(), true);
@@ -65,8 +77,8 @@ pub fn entries(file_name: &str, bytes: &[u8]) -> Result<Vec<(String, String)>, S
             let fix = "remove it, or else put a line `host` above it";
             return Err(format!("{at}: {} may be a heading or a host; {fix}", quoted(entry)));
         }
-        // Several words are no host. They are a title if a heading follows, and are refused later if none does.
-        may_head &= !is_heading && !is_table && entry.contains(' ');
+        // A title that no heading follows stays, and is refused as a host.
+        may_head &= !is_heading && !is_table && is_title(entry);
         match is_heading {
             true => entries.clear(),
             false => entries.push((at, entry.to_owned())),

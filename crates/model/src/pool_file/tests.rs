@@ -219,6 +219,8 @@ fn an_unclear_host_file_is_refused_with_its_line() {
         ("h.txt", "a\n\nb slots=4\n", "h.txt:3: \"b slots=4\" is not a host"),
         ("h.txt", "b slots=4\na\n", "h.txt:1: \"b slots=4\" is not a host"),
         ("h.txt", "a\t1\nb\t2\n", "h.txt:1: \"a\\t1\" is not a host"),
+        ("h.txt", "b slots=4\nhosts\na\n", "h.txt:1: \"b slots=4\" is not a host"),
+        ("h.txt", "a\nname,ip\nd,e\n", "h.txt:2: \"name,ip\" is not a host"),
         ("h.txt", "a\nb\na\n", "h.txt:3: \"a\" is repeated"),
         ("h.txt", "node\na\n", "h.txt:1: \"node\" may be a heading or a host"),
         ("h.csv", "Hosts\nIP\na\n", "h.csv:2: \"IP\" looks like a header"),
