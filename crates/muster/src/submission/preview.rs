@@ -133,9 +133,9 @@ fn command_line(values: &Values, argv: &[String]) -> String {
     assignments.chain(argv.iter().map(|argument| word(argument))).collect::<Vec<_>>().join(" ")
 }
 
-/// A terminal would obey a carriage return or an escape, and so show another command than the one that runs.
+/// A terminal would obey a control character, or be given a space for it, and so show another command than the one that runs.
 fn word(text: &str) -> String {
-    if !text.contains(|character: char| character.is_control() && !matches!(character, '\n' | '\t')) {
+    if !text.contains(char::is_control) {
         return text::shell_word(text).into_owned();
     }
     let escape = |character: char| match character {

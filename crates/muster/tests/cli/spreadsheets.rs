@@ -20,10 +20,10 @@ fn a_job_and_its_table_from_windows_run_as_written() {
 #[test]
 fn a_dry_run_shows_the_values_that_a_terminal_would_hide() {
     let cluster = local();
-    cluster.write("t.csv", "File\n\"a\r\nb\"\n\x1b[2Kc\n");
+    cluster.write("t.csv", "File\n\"a\r\nb\"\n\x1b[2Kc\n\"d\ne\"\n");
     let shown = cluster.muster(&words("submit --dry-run --each t.csv -- rm {{file}} {{other}}")).success().text();
     let expected = "  task 0: rm $'a\\r\\nb' '{{other}}'\n  task 1: rm $'\\033[2Kc' '{{other}}'\n";
-    assert!(shown.contains(expected), "{shown}");
+    assert!(shown.contains(expected) && shown.contains("  task 2: rm $'d\\ne' "), "{shown}");
 }
 
 #[test]
