@@ -84,7 +84,8 @@ struct Found {
 }
 
 impl Found {
-    /// A server whose folder or `--storage` is not this cluster's must find that out before it leads.
+    /// A server whose folder or `--storage` is not this cluster's must find that out before it leads. Only whether a
+    /// first `--storage` can be granted is left to the leader.
     fn read(host: &Host, candidate: &mut Candidate) -> Result<Self> {
         // The first leader stores the admin token last, so whoever has read that then reads all the rest.
         let read = candidate
