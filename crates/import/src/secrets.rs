@@ -132,6 +132,7 @@ fn names_a_secret(name: &str, value: &str) -> bool {
         _ if name.starts_with('/') => false,
         [.., last] if PLACES.contains(&last) => false,
         _ if ANYWHERE.iter().any(|part| words.concat().contains(part)) || words.contains(&"secret") => true,
+        _ if [".json", ".yaml", ".yml", ".toml", ".pem"].iter().any(|ending| value.ends_with(ending)) => false,
         [.., before, "key"] if SECRET_KEYS.contains(&before) => true,
         [.., before, "key"] => !(OTHER_KEYS.contains(&before) || is_field || is_number(6)),
         [.., before, "token"] => !(OTHER_TOKENS.contains(&before) || is_number(6)),
@@ -194,7 +195,6 @@ fn literal(value: &str) -> Option<&str> {
     let after_variable = value.strip_prefix('$').map(|name| name.trim_start_matches(is_name));
     let is_variable = value.starts_with("$(") || !is_quoted_text && after_variable == Some("");
     let is_file = FOLDERS.iter().any(|folder| value.starts_with(folder))
-        || [".json", ".yaml", ".yml", ".toml", ".pem"].iter().any(|ending| value.ends_with(ending))
         || !is_quoted_text && after_variable.is_some_and(|rest| rest.starts_with("/."))
         || value.starts_with(['/', '.', '$'])
             && value.contains('/')

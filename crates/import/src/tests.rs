@@ -36,6 +36,7 @@ fn secrets_are_told_from_what_only_looks_like_one() {
         "docker run --env=API_TOKEN=hush x",
         "export AWS_SECRET_ACCESS_KEY='hush hush'; ls",
         "tool --password hush",
+        "DB_PASSWORD=hush.json tool",
         "export HF_TOKEN=${HF_TOKEN:-hush4}",
         "export HF_TOKEN=\"${A:-${B-hush}}\"",
         ": ${DB_PASSWORD:=hush}",
