@@ -13,6 +13,7 @@ const HEADINGS: &[&str] =
     &["addresses", "ips", "ipaddresses", "privateip", "publicip", "nodes", "nodename", "names", "servers", "machines"];
 /// These may head a list, or be a machine's name.
 const UNCLEAR: &[&str] = &["node", "server", "machine"];
+const SEPARATORS: [char; 3] = [',', ';', '\t'];
 
 fn position(words: &[&str], text: &str) -> Option<usize> {
     let letters = text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
@@ -26,19 +27,24 @@ fn rank(column: &str) -> Option<usize> {
 /// A spreadsheet saves a table of tabs as `.txt`. No host has a separator in its name, so its header gives it away.
 fn has_header_of_table(file_name: &str, bytes: &[u8]) -> bool {
     let is_header = |line: &str| {
-        let cells: Vec<_> = line.split([',', ';', '\t']).collect();
+        let cells: Vec<_> = line.split(SEPARATORS).collect();
         cells.len() > 1 && cells.into_iter().any(|cell| rank(cell).is_some() && position(UNCLEAR, cell).is_none())
     };
     let lines = Reader::new(file_name, bytes).ok().filter(|reader| reader.columns() == [LINE]);
     let lines = lines.into_iter().flatten().take(title::LINES).flatten();
-    let mut lines = lines.map(|row| hosts::without_comment(&row[0]).to_owned());
-    lines.find(|line| is_header(line) || !line.is_empty() && !is_title(line)).is_some_and(|line| is_header(&line))
+    for row in lines {
+        // A spreadsheet fills a title's row with empty cells.
+        let (line, is_padded) = (hosts::without_comment(&row[0]), row[0].ends_with(SEPARATORS));
+        if is_header(line) || !(line.is_empty() || is_padded || is_title(line)) {
+            return is_header(line);
+        }
+    }
+    false
 }
 
 /// Unlike a host that has words after it, such as `gpu1 slots=4`.
 fn is_title(line: &str) -> bool {
-    let first_word = line.split_once(' ').map(|(first, _)| first.trim_end_matches([',', ':']));
-    first_word.is_some_and(|word| word.chars().all(char::is_alphabetic)) && !line.contains('=')
+    line.contains(' ') && !line.contains('=')
 }
 
 /// Each entry with its place in the file.
@@ -60,7 +66,7 @@ pub fn entries(file_name: &str, bytes: &[u8]) -> Result<Vec<(String, String)>, S
             return Err(format!("{header}: no column is named `host`; {fix}"));
         }
     };
-    let (mut entries, mut may_head) = (Vec::new(), true);
+    let (mut entries, mut may_head) = (Vec::<(String, String)>::new(), true);
     while let Some(row) = reader.next() {
         let row = row.map_err(|error| error.to_string())?;
         let entry = hosts::without_comment(&row[column]);
@@ -69,7 +75,14 @@ pub fn entries(file_name: &str, bytes: &[u8]) -> Result<Vec<(String, String)>, S
         }
         let at = place(file_name, Some(reader.line()));
         let is_unclear = position(UNCLEAR, entry).is_some();
-        let is_heading = may_head && !is_unclear && (rank(entry).is_some() || position(HEADINGS, entry).is_some());
+        let looks_like_heading = !is_unclear && (rank(entry).is_some() || position(HEADINGS, entry).is_some());
+        let is_heading = may_head && looks_like_heading;
+        if let (false, true, [(_, above)]) = (may_head || is_table, looks_like_heading, &entries[..])
+            && !above.contains(' ')
+        {
+            let fix = "remove what is above it, or else move it down";
+            return Err(format!("{at}: {} may be a heading under a title, or a host; {fix}", quoted(entry)));
+        }
         if is_heading && is_table {
             return Err(format!("{at}: {} looks like a header; remove what is above it", quoted(entry)));
         }

@@ -206,6 +206,8 @@ fn one_host_list_in_many_spellings() {
         ("{file: h.txt}", b"private_ip\na\nn[1,3]"),
         ("{file: h.txt}", b"Our lab\nMay 2020\n\nHost\na\nn[1,3]"),
         ("{file: h.txt}", b"Our lab\r\n\r\nRack\tHost Name\r\n1\ta\r\n2\tn[1,3]\r\n"),
+        ("{file: h.txt}", b"H100 nodes\nhosts\na\nn[1,3]"),
+        ("{file: h.txt}", b"Lab\t\nhost\tcpus\na\t1\nn[1,3]\t2"),
         ("{file: hosts}", b"host;rack\na;1\nn[1,3];2\n"),
         ("{file: h.csv}", b"Our lab;\r\nRoom; Host Name \r\n\"1\n2\";a\r\n;\r\nK\xf6ln;n[1,3]\r\n"),
     ] {
@@ -221,6 +223,7 @@ fn an_unclear_host_file_is_refused_with_its_line() {
         ("h.txt", "a\t1\nb\t2\n", "h.txt:1: \"a\\t1\" is not a host"),
         ("h.txt", "b slots=4\nhosts\na\n", "h.txt:1: \"b slots=4\" is not a host"),
         ("h.txt", "a\nname,ip\nd,e\n", "h.txt:2: \"name,ip\" is not a host"),
+        ("h.txt", "Lab\nhosts\na\n", "h.txt:2: \"hosts\" may be a heading under a title"),
         ("h.txt", "a\nb\na\n", "h.txt:3: \"a\" is repeated"),
         ("h.txt", "node\na\n", "h.txt:1: \"node\" may be a heading or a host"),
         ("h.csv", "Hosts\nIP\na\n", "h.csv:2: \"IP\" looks like a header"),
