@@ -34,6 +34,7 @@ pub struct Machine {
     /// Whether the agent has heard from its keepers.
     pub surveyed: bool,
     pub records_damaged: bool,
+    pub was_welcomed: bool,
     pub cut_up_until: Uptime,
     pub cut_down_until: Uptime,
     pub lag_of_next_dial: Span,
@@ -96,6 +97,7 @@ impl Sim {
             keepers: BTreeMap::new(),
             surveyed: false,
             records_damaged: false,
+            was_welcomed: false,
             cut_up_until: Uptime(0),
             cut_down_until: Uptime(0),
             lag_of_next_dial: Span::ZERO,
@@ -200,7 +202,10 @@ impl Sim {
             Effect::Send(dial, message) => {
                 self.send_up(self.machines[id].dials[&dial].connection, Up::Message(message))
             }
-            Effect::Welcomed => self.machines[id].records_damaged = false,
+            Effect::Welcomed => {
+                self.machines[id].records_damaged = false;
+                self.machines[id].was_welcomed = true;
+            }
             Effect::Start(launch) => self.order_start(id, launch),
             Effect::Stop(assignment) => self.order_stop(id, assignment),
             Effect::Save(assignment, _) => self.machines[id].inbox.push_back(Input::Saved(assignment)),

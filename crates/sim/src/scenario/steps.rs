@@ -37,6 +37,8 @@ impl Scenario<'_> {
             10 => self.hit(machine, Fault::FreezeAgent(machine, span), span),
             11 => self.sim.inject(Fault::HangDisk(machine, long)),
             12 => self.hit(machine, Fault::Cut(machine, direction, span), span),
+            // A newcomer notices it only by the default deadline, which a short `lost_after` does not wait for.
+            13 if !harsh && !self.sim.machines[machine].was_welcomed && self.lost_after <= Span::seconds(10) => {}
             13 => self.hit(machine, Fault::HalfOpen(machine), self.sim.timers.unreachable_after),
             14 => self.hit(machine, Fault::LateHello(machine, span), self.lost_after / 2),
             15 => self.cut_most(span),
