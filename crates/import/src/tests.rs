@@ -152,6 +152,7 @@ fn a_comma_in_an_exported_secret_gives_no_part_of_it_away() {
         let script = format!("#!/bin/sh\n#SBATCH --export=ALL,DB_PASSWORD=\"{value}\"\n");
         assert!(!assert_writes(&script, &["an item of --export (line 2)"]).contains("hush"), "{value}");
     }
+    assert_writes("#!/bin/sh\n#SBATCH --export=http_proxy,HF_TOKEN=hush\n", &["http_proxy: '<FILL IN"]);
 }
 
 #[test]

@@ -89,16 +89,12 @@ impl Batch {
     }
 }
 
-pub(super) fn is_usual_name(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_uppercase())
-        && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
-}
-
 fn export(ledger: &mut Ledger) -> Result<Export, ImportError> {
     let export = ledger.take("export", "env", |value| Ok(values::export(value)))?;
     let mut export = export.unwrap_or_else(|| values::export("ALL"));
     // A comma in a secret's value makes an item of the rest.
-    let shown = |name: &str| if is_usual_name(name) { name.to_owned() } else { "an item of --export".to_owned() };
+    let shown =
+        |name: &str| if values::is_usual_name(name) { name.to_owned() } else { "an item of --export".to_owned() };
     for (name, _) in export.set.extract_if(.., |(name, _)| check_name(name).is_err()) {
         ledger.leave_item("export", &shown(&name), BAD_NAME, true);
     }

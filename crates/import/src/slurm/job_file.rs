@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use muster_model::{JobSpec, blank, job_file::JobDraft};
 
-use super::{Batch, SCRIPT_VARIABLE, batch::is_usual_name, directives, launch, values::Export};
+use super::{Batch, SCRIPT_VARIABLE, directives, launch};
 use crate::{
     Draft, ImportError, Kind, Setting, Source, Translation, Yaml, account::TO_SECRETS, braces, secrets,
     variables::Variables,
@@ -60,22 +60,18 @@ pub fn write(source: Source, batch: Batch) -> Result<Translation, ImportError> {
         }
         let withheld = hidden.iter().map(|name| Setting::translated(source.name, line, name, TO_SECRETS));
         let reason = "it may be the rest of a secret that has a comma; if it is a variable, give it in `env`";
-        let doubted = batch.export.named.iter().filter(|name| may_end_a_secret(&batch.export, name));
+        let doubted = batch.export.named.iter().filter(|name| batch.export.doubted.contains(name));
         let doubted = doubted.map(|_| Setting::left(source.name, line, "an item of --export", reason));
         settings.splice(at + 1..at + 1, withheld.chain(doubted));
     }
     Ok(Translation { drafts: vec![draft], settings })
 }
 
-fn may_end_a_secret(export: &Export, item: &str) -> bool {
-    !is_usual_name(item) && export.set.iter().any(|(name, value)| secrets::is_secret(name, value))
-}
-
 /// The entries of `env`, and the names of the secrets.
 fn variables(batch: &Batch, spec: &JobSpec) -> (Vec<(String, Yaml)>, Vec<String>) {
     let (mut plain, mut hidden) = (Variables(batch.variables(spec, batch.is_array())), BTreeSet::new());
     let index = batch.lacks_its_array.then(|| "SLURM_ARRAY_TASK_ID".to_owned());
-    let named = batch.export.named.iter().filter(|name| !may_end_a_secret(&batch.export, name));
+    let named = batch.export.named.iter().filter(|name| !batch.export.doubted.contains(name));
     let named = named.chain(&index).map(|name| (name, None));
     for (name, value) in named.chain(batch.export.set.iter().map(|(name, value)| (name, Some(value)))) {
         if !secrets::is_secret(name, value.map_or(ANY_VALUE, String::as_str)) {

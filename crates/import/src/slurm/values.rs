@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use crate::secrets;
+
 /// Bounds the products of counts and sizes.
 const LARGEST_COUNT: u32 = 1_000_000;
 const LARGEST_MIB: u64 = 1 << 30;
@@ -138,22 +140,34 @@ pub struct Export {
     /// Those that are named without a value, also beside `ALL`.
     pub named: Vec<String>,
     pub set: Vec<(String, String)>,
+    /// Those of `named` that follow a secret and look like no variable. A comma in its value would make such an item.
+    pub doubted: Vec<String>,
     /// Not even `PATH` goes along.
     pub is_nil: bool,
 }
 
 pub fn export(text: &str) -> Export {
-    let (mut names, mut set, mut is_all) = (Vec::new(), Vec::new(), false);
+    let (mut names, mut set, mut is_all) = (Vec::new(), Vec::<(String, String)>::new(), false);
+    let mut doubted = Vec::new();
     for item in items(text) {
         match item.split_once('=') {
             Some((name, value)) => set.push((name.to_owned(), value.to_owned())),
             None if item.eq_ignore_ascii_case("all") => is_all = true,
             None if item.eq_ignore_ascii_case("none") || item.eq_ignore_ascii_case("nil") => {}
-            None => names.push(item.to_owned()),
+            None => {
+                let follows_a_secret = || set.last().is_some_and(|(name, value)| secrets::is_secret(name, value));
+                doubted.extend((!is_usual_name(item) && follows_a_secret()).then(|| item.to_owned()));
+                names.push(item.to_owned());
+            }
         }
     }
     let is_nil = items(text).any(|item| item.eq_ignore_ascii_case("nil"));
-    Export { only: (!is_all).then(|| names.clone()), named: names, set, is_nil }
+    Export { only: (!is_all).then(|| names.clone()), named: names, set, doubted, is_nil }
+}
+
+pub(super) fn is_usual_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_uppercase())
+        && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
 }
 
 /// A comma in quotes is text, as is a quote that is never closed. Only quotes around a whole item are taken off.
